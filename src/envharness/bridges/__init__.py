@@ -1,0 +1,1 @@
+"""One module or package per environment. The bridge registered as NAME lives in `envharness.bridges.NAME`."""

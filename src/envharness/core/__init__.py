@@ -1,0 +1,1 @@
+"""The types, the environment and layer classes, registries and checkpoints."""

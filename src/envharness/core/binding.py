@@ -1,0 +1,72 @@
+"""A base environment together with what its `reset` is always given."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.errors import InputError
+from envharness.core.registry import bridges
+from envharness.core.types import EnvResetResponse, TaskSummary
+
+
+@dataclass(frozen=True)
+class Task:
+    """Everything needed to start one task on any machine."""
+
+    id: str
+    bridge: str
+    seed: int
+    options: dict[str, Any] = field(default_factory=dict)
+    split: str = "train"
+    type: str = "all"
+
+
+class Bound(EnvHarness):
+    """Supplies reset options. With a task it is pinned: `reset`'s seed then varies only the layers above."""
+
+    def __init__(
+        self,
+        inner: ActionableEnv,
+        name: str,
+        options: dict[str, Any],
+        task: dict[str, Any] | None = None,
+        *,
+        started: bool = False,
+    ) -> None:
+        super().__init__(inner)
+        self.name, self.options, self.task, self.started = name, options, task, started
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        if self.task is None:
+            response = self.inner.reset(seed=seed, options={**self.options, **(options or {})})
+        else:
+            # The pinned options win, so that a Setup is never replayed on another task.
+            response = self.inner.reset(seed=self.task["seed"], options={**(options or {}), **self.options})
+        self.started = True
+        return response
+
+    def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
+        return self.inner.list_tasks({**self.options, **(reset_options or {})}, limit)
+
+    def default_reset_args(self) -> Any:
+        return self.inner.default_reset_args() if self.started else {}
+
+    def reset_after_load(self) -> bool:
+        return self.inner.reset_after_load() if self.started else self.task is not None
+
+    def __repr__(self) -> str:
+        return repr(self.inner) if self.task is None else f"{self.inner!r}[{self.task['id']}]"
+
+
+def construct(name: str) -> ActionableEnv:
+    cls = bridges.resolve(name)
+    try:
+        return cls()
+    except TypeError as error:
+        raise InputError(f"{name} must be built with no arguments and define the seven methods: {error}") from error
+
+
+def make(name: str, **options: Any) -> ActionableEnv:
+    """Build an environment by name. Every `reset` is given the options."""
+    env = construct(name)
+    return Bound(env, name, options) if options else env

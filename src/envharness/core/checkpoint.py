@@ -1,0 +1,139 @@
+"""Saving and loading stacks."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from envharness.core.binding import Bound, Task, construct
+from envharness.core.data import plain
+from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.errors import InputError, describe
+from envharness.core.files import read_text
+from envharness.core.registry import bridges, layers
+
+SCHEMA_VERSION = 1
+MAX_LAYERS = 100
+
+Checkpoint = dict[str, Any]
+
+
+class _Saved(BaseModel):
+    type: str
+    state: dict[str, Any] = Field(default_factory=dict)
+
+
+class _PinnedTask(BaseModel):
+    id: str
+    seed: int
+
+
+class _SavedBase(_Saved):
+    options: dict[str, Any] | None = None
+    task: _PinnedTask | None = None
+    started: bool = False
+
+
+class _SavedStack(BaseModel):
+    env: _SavedBase
+    harnesses: list[_Saved] = Field(default_factory=list, max_length=MAX_LAYERS)
+
+
+def dump_stack(env: ActionableEnv, metadata: Mapping[str, Any] | None = None) -> Checkpoint:
+    """A stack as plain data, innermost layer first."""
+    harnesses: list[dict[str, Any]] = []
+    while isinstance(env, EnvHarness) and not isinstance(env, Bound):
+        harnesses.insert(0, {"type": layers.name_of(type(env)), "state": plain(env.save_state())})
+        env = env.inner
+    if isinstance(env, Bound):
+        state = env.inner.save_state() if env.started else {}
+        base = {"type": env.name, "state": state, "options": env.options, "task": env.task, "started": env.started}
+    else:
+        base = {"type": bridges.name_of(type(env)), "state": env.save_state()}
+    return _checkpoint(plain(base), harnesses, metadata)
+
+
+def pinned_checkpoint(
+    task: Task, harnesses: Sequence[dict[str, Any]] = (), metadata: Mapping[str, Any] | None = None
+) -> Checkpoint:
+    """The checkpoint of one task under some layers, made without building anything."""
+    base = {"type": task.bridge, "state": {}, "options": task.options, "task": {"id": task.id, "seed": task.seed}}
+    return _checkpoint(base, list(harnesses), metadata)
+
+
+def _checkpoint(base: Any, harnesses: list[dict[str, Any]], metadata: Mapping[str, Any] | None) -> Checkpoint:
+    return {"schema_version": SCHEMA_VERSION, "env": base, "harnesses": harnesses, "metadata": dict(metadata or {})}
+
+
+def build_stack(
+    checkpoint: Mapping[str, Any], *, around_base: Callable[[ActionableEnv], ActionableEnv] | None = None
+) -> ActionableEnv:
+    """The stack that a checkpoint describes. `around_base` may wrap the base before the layers do."""
+    saved = _parse(checkpoint)
+    part: _Saved = saved.env
+    try:
+        env = _build_base(saved.env)
+        if around_base:
+            env = around_base(env)
+        for part in saved.harnesses:
+            env = layers.resolve(part.type).from_state(part.state, env)
+    except (KeyError, TypeError, ValidationError) as error:
+        raise InputError(f"The checkpoint's state for '{part.type}' does not load: {describe(error)}") from error
+    return env
+
+
+def _parse(checkpoint: Mapping[str, Any]) -> _SavedStack:
+    version = checkpoint.get("schema_version") if isinstance(checkpoint, Mapping) else None
+    if version is None:
+        raise InputError("This is not a checkpoint: it has no schema_version.")
+    if version != SCHEMA_VERSION:
+        raise InputError(f"The checkpoint has schema_version {version!r}; this envharness reads {SCHEMA_VERSION}.")
+    try:
+        return _SavedStack.model_validate(checkpoint)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"Bad checkpoint: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+
+
+def _build_base(saved: _SavedBase) -> ActionableEnv:
+    if saved.options is None and saved.task is None:
+        return bridges.resolve(saved.type).from_state(saved.state)
+    env = bridges.resolve(saved.type).from_state(saved.state) if saved.started else construct(saved.type)
+    task = saved.task.model_dump() if saved.task else None
+    return Bound(env, saved.type, saved.options or {}, task, started=saved.started)
+
+
+def save_checkpoint(
+    env: ActionableEnv, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None
+) -> Path:
+    """Write a stack as JSON. An older file at the path survives a failed write."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(target.name + ".partial")
+    partial.write_text(json.dumps(dump_stack(env, metadata), indent=2), encoding="utf-8")
+    return partial.replace(target)
+
+
+def load_checkpoint(path: str | os.PathLike[str]) -> ActionableEnv:
+    """A saved stack, ready to play. This imports the classes that the file names, so load only files that you trust."""
+    try:
+        checkpoint = json.loads(read_text(Path(path)))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not one JSON checkpoint: {error}. For JSON Lines, use build_stack.") from None
+    return made_ready(build_stack(checkpoint))
+
+
+def made_ready(env: ActionableEnv) -> ActionableEnv:
+    """A loaded stack, reset if its bridge asks for that."""
+    if env.reset_after_load():
+        match env.default_reset_args():
+            case Mapping() as kwargs:
+                env.reset(**kwargs)
+            case (tuple() | list() as args, Mapping() as kwargs):
+                env.reset(*args, **kwargs)
+            case args:
+                env.reset(*(args or ()))
+    return env

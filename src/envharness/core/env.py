@@ -1,0 +1,213 @@
+"""The two classes that everything else wraps or extends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from envharness.core.errors import InputError
+from envharness.core.tools import Tool, ToolSpec, action_text
+from envharness.core.types import (
+    Action,
+    EnvResetResponse,
+    EnvResponse,
+    EvaluationResult,
+    Observation,
+    StepInfo,
+    TaskSummary,
+)
+
+Execution = Literal["inline", "thread", "process"]
+
+
+class ActionableEnv(ABC):
+    """An environment: built with no arguments, and given its task by `reset`'s seed.
+
+    The engine builds one for each episode and closes it after, so keep costly things in a module-level cache.
+    """
+
+    tool_registry: ClassVar[list[type[Tool]]] = []
+    execution: ClassVar[Execution] = "process"
+    """Where calls run: in worker processes, in threads if they are thread-safe, or inline if they take microseconds."""
+    max_steps: ClassVar[int] = 50
+    """The default for `policy.max_steps`."""
+    example_options: ClassVar[dict[str, Any]] = {}
+    """What `envharness init` writes under `env.options`."""
+
+    @abstractmethod
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse: ...
+
+    @abstractmethod
+    def step(self, action: Action) -> EnvResponse: ...
+
+    @abstractmethod
+    def observe(self) -> Observation:
+        """What the policy sees now. After a Setup this is all it gets, so it must then state the task."""
+
+    @abstractmethod
+    def evaluate(self) -> EvaluationResult:
+        """The verifier: the only source of a verdict."""
+
+    @abstractmethod
+    def get_env_state(self) -> Any:
+        """What rules may read: a dataclass, model or dict of plain data, with no gold answer in it."""
+
+    @abstractmethod
+    def save_state(self) -> dict[str, Any]:
+        """JSON data from which `from_state` rebuilds this environment."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self: ...
+
+    def env_state_schema(self) -> str:
+        """The fields of `get_env_state()`, in words, for the designer."""
+        return ""
+
+    def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
+        """The tasks of every split. An environment that lists none has one for each seed."""
+        return []
+
+    def admissible_actions(self) -> Sequence[Action | str] | None:
+        """What can be done now, or None if that cannot be listed. Text stands for the only tool's argument."""
+        return None
+
+    def gold_solution(self) -> Sequence[Action | str] | None:
+        """Actions that win the current task from its start, or None if none are known."""
+        return None
+
+    def preflight(self, options: dict[str, Any]) -> list[str]:
+        """Raise `InputError` if a package or data is missing; return anything else that the user should know."""
+        return []
+
+    def step_reward(self, step_info: StepInfo) -> float:
+        """A dense reward for trainers. It never counts as success."""
+        return 0.0
+
+    def notify_replay_complete(self) -> None:  # noqa: B027
+        """A Setup has finished: forget its steps, so that the policy starts with a full budget."""
+
+    def default_reset_args(self) -> Any:
+        """The keyword arguments with which `load_checkpoint` resets, if `reset_after_load()`."""
+        return {}
+
+    def reset_after_load(self) -> bool:
+        """True if `from_state` gives an environment that must be reset before use."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """Free whatever the episode holds."""
+
+    def tools(self) -> list[ToolSpec]:
+        """The tools on offer now, as a model sees them."""
+        return [tool.spec() for tool in self.tool_registry]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class EnvHarness(ActionableEnv):
+    """A layer. It passes everything to `inner`, so a subclass overrides only what it changes."""
+
+    _inner: ActionableEnv | None = None
+
+    def __init__(self, inner: ActionableEnv | None = None) -> None:
+        self._inner = inner
+
+    @property
+    def inner(self) -> ActionableEnv:
+        if self._inner is None:
+            raise InputError(f"This {type(self).__name__} wraps nothing yet. Call attach(env) first.")
+        return self._inner
+
+    @inner.setter
+    def inner(self, inner: ActionableEnv) -> None:
+        self._inner = inner
+
+    def attach(self, inner: ActionableEnv) -> Self:
+        self._inner = inner
+        return self
+
+    @property
+    def active(self) -> ActionableEnv:
+        """Where the policy's calls go now: `inner`, unless the layer joins several environments."""
+        return self.inner
+
+    @property
+    def tool_registry(self) -> list[type[Tool]]:  # type: ignore[override]
+        return self.active.tool_registry
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        return self.inner.reset(seed=seed, options=options)
+
+    def step(self, action: Action) -> EnvResponse:
+        return self.active.step(action)
+
+    def observe(self) -> Observation:
+        return self.active.observe()
+
+    def evaluate(self) -> EvaluationResult:
+        return self.inner.evaluate()
+
+    def get_env_state(self) -> Any:
+        return self.active.get_env_state()
+
+    def save_state(self) -> dict[str, Any]:
+        """This layer's own state; the checkpoint holds `inner`'s beside it."""
+        return {}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
+        return cls(inner)
+
+    def env_state_schema(self) -> str:
+        return self.active.env_state_schema()
+
+    def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
+        return self.inner.list_tasks(reset_options, limit)
+
+    def admissible_actions(self) -> Sequence[Action | str] | None:
+        return self.active.admissible_actions()
+
+    def gold_solution(self) -> Sequence[Action | str] | None:
+        return self.inner.gold_solution()
+
+    def preflight(self, options: dict[str, Any]) -> list[str]:
+        return self.inner.preflight(options)
+
+    def step_reward(self, step_info: StepInfo) -> float:
+        return self.active.step_reward(step_info)
+
+    def notify_replay_complete(self) -> None:
+        self.active.notify_replay_complete()
+
+    def default_reset_args(self) -> Any:
+        return self.inner.default_reset_args()
+
+    def reset_after_load(self) -> bool:
+        return self.inner.reset_after_load()
+
+    def close(self) -> None:
+        if self._inner is not None:
+            self._inner.close()
+
+    def settings(self) -> str:
+        """What the printed stack says about this layer."""
+        return ""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(filter(None, [repr(self._inner), self.settings()]))})"
+
+
+def offered_actions(env: ActionableEnv) -> list[str] | None:
+    """The admissible actions, each as a policy would write it."""
+    actions = env.admissible_actions()
+    if actions is None:
+        return None
+    tools = env.tools()
+    return [action_text(action, tools) for action in actions]

@@ -1,0 +1,142 @@
+"""Tools, their schemas, and actions written as text."""
+
+import functools
+import inspect
+import json
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic_core import from_json
+
+from envharness.core.types import Action
+
+
+class Tool:
+    """One thing that a policy can do. Its JSON schema comes from the signature of `invoke`.
+
+    >>> class Add(Tool):
+    ...     name = "add"
+    ...     description = "Add to the total."
+    ...     @classmethod
+    ...     def invoke(cls, env_state, amount: int): ...
+    >>> Add.spec().parameters["properties"]
+    {'amount': {'type': 'integer'}}
+    """
+
+    name: ClassVar[str]
+    description: ClassVar[str] = ""
+
+    @classmethod
+    def invoke(cls, env_state: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{cls.__name__} defines no invoke()")
+
+    @classmethod
+    def spec(cls) -> "ToolSpec":
+        return _spec_of(cls)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as a model sees it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ActionError(ValueError):
+    """An action does not fit the tools. The message is written for the policy."""
+
+
+@functools.cache
+def _arguments_model(tool: type[Tool]) -> type[BaseModel]:
+    parameters = list(inspect.signature(tool.invoke).parameters.values())[1:]
+    fields: dict[str, Any] = {}
+    for position, parameter in enumerate(parameters):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if isinstance(annotation, str):  # one by one: the state's own annotation is often not importable
+            annotation = eval(annotation, inspect.unwrap(tool.invoke).__globals__)
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # An alias, because arguments such as `json` or `schema` clash with pydantic's own attributes.
+        fields[f"argument_{position}"] = (typing.Annotated[annotation, Field(alias=parameter.name)], default)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
+    return create_model(tool.__name__, __config__=config, **fields)
+
+
+@functools.cache
+def _spec_of(tool: type[Tool]) -> ToolSpec:
+    schema = _arguments_model(tool).model_json_schema()
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+    schema.pop("additionalProperties", None)
+    return ToolSpec(tool.name, tool.description or inspect.cleandoc(tool.__doc__ or ""), schema)
+
+
+def checked_action(action: Action, tools: Sequence[type[Tool]]) -> Action:
+    """The action with its arguments converted to the tool's types. An environment with no tools takes anything."""
+    if not tools:
+        return action
+    tool = next((tool for tool in tools if tool.name == action.name), None)
+    if tool is None:
+        raise ActionError(f"There is no tool '{action.name}'. The tools are: {', '.join(t.name for t in tools)}.")
+    try:
+        arguments = _arguments_model(tool).model_validate(action.kwargs)
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()[:5])
+        raise ActionError(f"Bad arguments for '{tool.name}'. {problems}.") from None
+    return Action(name=tool.name, kwargs=arguments.model_dump(mode="json", by_alias=True, exclude_unset=True))
+
+
+def sole_argument(tools: Sequence[ToolSpec]) -> str | None:
+    """The argument's name, if there is one tool and it takes one argument."""
+    if len(tools) == 1 and len(tools[0].parameters["properties"]) == 1:
+        return str(next(iter(tools[0].parameters["properties"])))
+    return None
+
+
+def action_text(action: Action | str, tools: Sequence[ToolSpec]) -> str:
+    """An action as a policy writes it: the argument of the only tool, or else a JSON call."""
+    if isinstance(action, str):
+        return action
+    argument = sole_argument(tools)
+    if argument and action.name == tools[0].name and isinstance(action.kwargs.get(argument), str):
+        return str(action.kwargs[argument])
+    return json.dumps({"name": action.name, "kwargs": action.kwargs}, ensure_ascii=False)
+
+
+def parse_action(text: Action | str, tools: Sequence[ToolSpec]) -> Action:
+    """The inverse of `action_text`. A JSON call may name its arguments `kwargs`, `arguments` or `parameters`."""
+    if isinstance(text, Action):
+        return text
+    text = text.strip()
+    argument = sole_argument(tools)
+    call = json_object(text)
+    if call and isinstance(call.get("name"), str) and (argument is None or call["name"] == tools[0].name):
+        name = call.pop("name")
+        kwargs = next((call[key] for key in ("kwargs", "arguments", "parameters") if key in call), call)
+        if isinstance(kwargs, str):
+            kwargs = json_object(kwargs)
+        if isinstance(kwargs, dict):
+            return Action(name=name, kwargs=kwargs)
+    if argument:
+        return Action(name=tools[0].name, kwargs={argument: text})
+    if any(tool.name == text for tool in tools):
+        return Action(name=text)
+    raise ActionError('An action here is a JSON call, such as {"name": "TOOL", "kwargs": {"ARGUMENT": "VALUE"}}.')
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that the text is, or None if it is anything else."""
+    if not text.lstrip().startswith("{"):
+        return None
+    try:
+        found: dict[str, Any] = from_json(text, allow_inf_nan=False)
+    except (ValueError, TypeError):
+        return None
+    return found

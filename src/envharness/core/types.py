@@ -1,0 +1,90 @@
+"""What passes between a policy, the layers and an environment."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+
+class _Positional(BaseModel):
+    """A model that also takes its fields by position, as in `Blocked("why")`."""
+
+    def __init__(self, /, *args: Any, **fields: Any) -> None:
+        if args:
+            by_position = dict(zip(type(self).model_fields, args, strict=False))
+            if len(by_position) < len(args) or by_position.keys() & fields.keys():
+                raise TypeError(f"{type(self).__name__} takes each of {', '.join(type(self).model_fields)} once")
+            fields.update(by_position)
+        super().__init__(**fields)
+
+    # Tells pydantic that validation need not go through this slower __init__.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+class Action(_Positional):
+    """A call of one tool."""
+
+    name: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class Blocked(_Positional):
+    """A rule's refusal of an action. It uses up a step, and the policy reads the reason."""
+
+    reason: str = ""
+
+
+class Observation(_Positional):
+    """What the policy sees. `data["goal"]`, if there, is the task in a sentence."""
+
+    text: str = ""
+    data: dict[str, Any] = Field(default_factory=dict)
+
+
+class EnvResponse(_Positional):
+    """The result of a step. `info["invalid"]` is true if the environment refused the action."""
+
+    observation: Observation
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    info: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def done(self) -> bool:
+        return self.terminated or self.truncated
+
+
+class EnvResetResponse(_Positional):
+    observation: Observation
+    info: dict[str, Any] = Field(default_factory=dict)
+
+
+class EvaluationResult(_Positional):
+    """The verifier's verdict."""
+
+    success: bool
+    score: float = 0.0
+    metrics: dict[str, Any] = Field(default_factory=dict)
+
+
+class TaskSummary(_Positional):
+    """One task of a bridge, started by `reset(seed=task_idx, options={**study_options, **options})`."""
+
+    task_idx: int
+    instance_id: str = ""
+    """Unique across splits."""
+    brief: str = ""
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    split: str | None = None
+    """`train`, or the name of a held-out split."""
+    task_type: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Reset options that pick this task even where `task_idx` would mean another, as in a different copy of the data."""
+
+
+class StepInfo(_Positional):
+    """What `step_reward` is told: the latest step, its number and the steps before it."""
+
+    step: Any = None
+    step_number: int = 0
+    history: list[Any] = Field(default_factory=list)

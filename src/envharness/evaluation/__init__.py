@@ -1,0 +1,1 @@
+"""Studies, splits and statistics."""

@@ -1,0 +1,1 @@
+"""One file per layer. The layer registered as NAME lives in `envharness.layers.NAME`."""

@@ -1,0 +1,1 @@
+"""A one-method model protocol, providers, retries, and token and cost counts."""

@@ -1,0 +1,81 @@
+"""What the rest of the package knows about models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from envharness.core.tools import ToolSpec
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be JSON."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    """In a `tool` message, the call that it answers."""
+    provider_data: Any = None
+    """JSON data that the provider wants back with this message, such as signed reasoning."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    sample: str = ""
+    """Tells apart requests that read the same and must be answered independently."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0
+    """All input tokens, cached ones included."""
+    output: int = 0
+    """All output tokens, reasoning included."""
+    cached: int = 0
+    cost: float | None = None
+    """In US dollars; None if the model's price is unknown."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    usage: Usage = Usage()
+    cut_off: bool = False
+    """The reply stopped at the output limit."""
+
+
+class Model(Protocol):
+    async def complete(self, request: Request) -> Reply: ...
+
+
+class ModelError(Exception):
+    """A call that gave no reply. The message never holds a key."""
+
+
+class PassingFault(ModelError):
+    """A rate limit, outage, timeout or garbled reply: the same request may work later."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None, rate_limited: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after, self.rate_limited = retry_after, rate_limited
+
+
+class FatalModelError(ModelError):
+    """A wrong key, an unknown model or an empty account: no request will work until the user acts."""
+
+
+class ContextOverflow(ModelError):
+    """The prompt is longer than the model's context."""
+
+
+class RequestRefused(ModelError):
+    """The server will never take this one request, for a reason other than its length."""

@@ -1,0 +1,1 @@
+"""EnvRigger: observe, diagnose, write, check, validate."""
