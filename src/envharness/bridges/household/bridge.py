@@ -1,0 +1,158 @@
+"""The household as an environment."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+
+from envharness.bridges.household.solver import solve
+from envharness.bridges.household.state import SCHEMA, HouseholdState, snapshot
+from envharness.bridges.household.tasks import TEST_TASKS, TRAIN_TASKS, chore_for, split_of
+from envharness.bridges.household.world import World
+from envharness.core.env import ActionableEnv
+from envharness.core.errors import InputError
+from envharness.core.registry import register_env
+from envharness.core.tools import Tool
+from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+
+
+class Do(Tool):
+    name = "do"
+    description = (
+        "Give one command: go to PLACE, open PLACE, close PLACE, take THING from PLACE, move THING to PLACE, "
+        "clean THING with sinkbasin 1, heat THING with microwave 1, cool THING with fridge 1, use desklamp 1, "
+        "look, inventory. Names include their number, as in 'take mug 1 from shelf 2'. "
+        "You must stand at a place to use it, and you can hold one thing at a time."
+    )
+
+    @classmethod
+    def invoke(cls, env_state: World, text: str) -> str | None:
+        return env_state.do(text)
+
+
+class _Saved(BaseModel):
+    """The world is not stored but replayed, so a saved state cannot describe an impossible one."""
+
+    seed: NonNegativeInt
+    commands: list[str] = []
+    step_count: NonNegativeInt = 0
+    text: str | None = None
+
+
+@register_env("household")
+class Household(ActionableEnv):
+    """Chores in one room: find things, perhaps clean, heat or cool them, and put them somewhere.
+
+    >>> env = Household()
+    >>> start = env.reset(seed=0)
+    >>> [env.step(Action("do", {"text": text})) for text in env.gold_solution()][-1].reward
+    1.0
+    """
+
+    tool_registry: ClassVar[list[type[Tool]]] = [Do]
+    execution = "inline"
+    max_steps = 30
+
+    def __init__(self) -> None:
+        self._started: World | None = None
+        self._goal = self._text = ""
+        self._step_count = 0
+
+    @property
+    def _world(self) -> World:
+        if self._started is None:
+            raise InputError("The household has no task yet. Call reset(seed) first.")
+        return self._started
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        _refuse_options(options)
+        if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+            raise InputError(f"A household seed is a whole number from 0 up, not {seed!r}.")
+        chore = chore_for(int(seed or 0))
+        self._started = World(chore)
+        self._goal, self._text, self._step_count = chore.goal.sentence(), self._started.briefing(), 0
+        return EnvResetResponse(observation=self.observe(), info={"task_type": chore.task_type})
+
+    def step(self, action: Action) -> EnvResponse:
+        world, text = self._world, action.kwargs.get("text")
+        if action.name == Do.name and isinstance(text, str):
+            outcome = Do.invoke(world, text)
+            self._text = outcome or ("The task is already done." if world.won else "You cannot do that now.")
+        else:
+            outcome, self._text = None, 'The only tool is do(text), as in do("look").'
+        self._step_count += 1
+        return EnvResponse(
+            observation=self.observe(),
+            reward=1.0 if outcome and world.won else 0.0,
+            terminated=world.won,
+            info={"invalid": outcome is None},
+        )
+
+    def observe(self) -> Observation:
+        return Observation(text=self._text or self._world.briefing(), data={"goal": self._goal})
+
+    def evaluate(self) -> EvaluationResult:
+        return EvaluationResult(success=self._world.won, score=float(self._world.won))
+
+    def get_env_state(self) -> HouseholdState:
+        return snapshot(self._world, self._step_count)
+
+    def save_state(self) -> dict[str, Any]:
+        if self._started is None:
+            return {}
+        seed, commands = self._started.chore.seed, self._started.history
+        return _Saved(seed=seed, commands=commands, step_count=self._step_count, text=self._text).model_dump()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        env = cls()
+        if not state:
+            return env
+        try:
+            saved = _Saved.model_validate(state)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"Bad household state: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        env.reset(saved.seed)
+        for command in saved.commands:
+            if env._world.do(command) is None:
+                raise InputError(f"Bad household state: task {saved.seed} refuses the saved command {command!r}.")
+        env._text, env._step_count = saved.text or env._world.briefing(), saved.step_count
+        return env
+
+    def env_state_schema(self) -> str:
+        return SCHEMA
+
+    def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
+        _refuse_options(reset_options)
+        if limit is not None and limit < 0:
+            raise InputError(f"The limit on tasks must be 0 or more, not {limit}.")
+        return [
+            TaskSummary(
+                task_idx=chore.seed,
+                instance_id=f"household-{chore.seed}",
+                brief=chore.goal.sentence(),
+                metadata={"room": chore.room, "receptacles": len(chore.contents)},
+                split=split_of(chore.seed),
+                task_type=chore.task_type,
+            )
+            for chore in map(chore_for, range(TRAIN_TASKS + TEST_TASKS)[:limit])
+        ]
+
+    def admissible_actions(self) -> list[str]:
+        return self._world.commands()
+
+    def gold_solution(self) -> list[str]:
+        return solve(self._world.chore)
+
+    def preflight(self, options: dict[str, Any]) -> list[str]:
+        _refuse_options(options)
+        return []
+
+    def notify_replay_complete(self) -> None:
+        self._text, self._step_count = self._world.briefing(), 0
+
+
+def _refuse_options(options: dict[str, Any] | None) -> None:
+    if options:
+        raise InputError(f"The household takes no options: the seed picks the task. Remove {', '.join(options)}.")
