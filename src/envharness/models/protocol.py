@@ -43,6 +43,8 @@ class Usage:
     cached: int = 0
     cost: float | None = None
     """In US dollars; None if the model's price is unknown."""
+    estimated: bool = False
+    """The server counted no tokens, so these were guessed from the length of the text."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,25 @@ class Reply:
 
 class Model(Protocol):
     async def complete(self, request: Request) -> Reply: ...
+
+
+class Provider(Model, Protocol):
+    """A model that holds connections."""
+
+    async def aclose(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    vectors: list[list[float]]
+    """One for each text, in order."""
+    usage: Usage = Usage()
+
+
+class Embedder(Protocol):
+    async def embed(self, texts: Sequence[str]) -> Embeddings: ...
+
+    async def aclose(self) -> None: ...
 
 
 class ModelError(Exception):

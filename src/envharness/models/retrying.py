@@ -1,0 +1,75 @@
+"""The timeout, retries and pacing around every call to a provider."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from envharness.models.endpoint import model_name
+from envharness.models.pacing import Metronome, Window
+from envharness.models.protocol import ModelError, PassingFault, Provider, Reply, Request
+from envharness.models.settings import ModelSettings
+
+Result = TypeVar("Result")
+
+_FIRST_DELAY = 0.25
+_LONGEST_DELAY = 30.0
+_LONGEST_RETRY_AFTER = 120.0
+_jitter = random.Random()  # its own, so that retries never disturb a seeded global generator
+
+
+def retry_delay(failures: int, retry_after: float | None) -> float:
+    """Seconds to wait after so many failures in a row. Never less than the server asked for, up to a cap."""
+    backoff = min(_FIRST_DELAY * 2.0 ** (failures - 1), _LONGEST_DELAY)
+    return max(backoff, min(retry_after or 0, _LONGEST_RETRY_AFTER)) + backoff * _jitter.uniform(0, 0.5)
+
+
+class Retrier:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._name = model_name(settings)
+        self._settings = settings
+        self._window = Window()
+        self._metronome = Metronome(settings.requests_per_minute) if settings.requests_per_minute else None
+
+    async def call(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        failures = 0
+        while True:
+            try:
+                return await self._once(attempt)
+            except ModelError as error:
+                failures += 1
+                if not isinstance(error, PassingFault) or failures > self._settings.retries:
+                    tries = f" ({failures} tries)" if failures > 1 else ""
+                    error.args = (f"{self._name}{tries}: {error}",)
+                    raise
+                delay = retry_delay(failures, error.retry_after)
+            await asyncio.sleep(delay)
+
+    async def _once(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        async with self._window:
+            if self._metronome:
+                await asyncio.sleep(self._metronome.reserve(time.monotonic()))
+            try:
+                async with asyncio.timeout(self._settings.timeout):
+                    result = await attempt()
+            except TimeoutError:
+                raise PassingFault(f"No reply in {self._settings.timeout:g} s, the model's `timeout`.") from None
+            except PassingFault as fault:
+                if fault.rate_limited:
+                    self._window.rate_limited()
+                raise
+            self._window.succeeded()
+            return result
+
+
+class RetryingModel:
+    def __init__(self, inner: Provider, settings: ModelSettings) -> None:
+        self._inner = inner
+        self._retrier = Retrier(settings)
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._retrier.call(lambda: self._inner.complete(request))
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
