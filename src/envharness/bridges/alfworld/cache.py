@@ -1,0 +1,43 @@
+"""Results that are slow to compute, kept on disk under the hash of what they came from."""
+
+import contextlib
+import gzip
+import os
+import uuid
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+Value = TypeVar("Value")
+
+FORMAT = 1
+"""Raise this when an entry's shape or meaning changes."""
+
+
+def _path(name: str) -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "envharness")
+    root = Path(os.environ.get("ENVHARNESS_CACHE") or default).expanduser()
+    return root / "alfworld" / f"v{FORMAT}" / f"{name}.json.gz"
+
+
+def read(name: str, shape: TypeAdapter[Value]) -> Value | None:
+    """None if the entry is missing or damaged."""
+    try:
+        return shape.validate_json(gzip.decompress(_path(name).read_bytes()))
+    except (OSError, EOFError, zlib.error, ValidationError):
+        return None
+
+
+def write(name: str, shape: TypeAdapter[Value], value: Value) -> None:
+    """Atomic, because workers share the folder. A folder that cannot be written costs only time."""
+    target = _path(name)
+    partial = target.with_name(f"{uuid.uuid4().hex}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(gzip.compress(shape.dump_json(value), compresslevel=6))
+        partial.replace(target)
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()
