@@ -4,10 +4,9 @@ import json
 from typing import Any
 
 from envharness.models.history import made_up_call_id
-from envharness.models.prices import Tariff
+from envharness.models.prices import BYTES_PER_TOKEN, Tariff
 from envharness.models.protocol import Message, PassingFault, Reply, RequestRefused, ToolCall, Usage
 
-BYTES_PER_TOKEN = 4
 REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields", "thought_signature")
 

@@ -39,6 +39,10 @@ class Endpoint:
     def url(self) -> str:
         return self.base_url or PROVIDERS[self.provider].own_url
 
+    @property
+    def is_claude(self) -> bool:
+        return self.provider == "anthropic" or (self.provider == "vertex_ai" and self.name.startswith("claude"))
+
 
 def model_name(settings: ModelSettings) -> str:
     name = settings.model or os.environ.get("MODEL")
@@ -86,6 +90,14 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if not (find_spec(module.partition(".")[0]) and find_spec(module)):
             raise InputError(f"This model needs the '{extra}' extra. Run: pip install 'envharness[{extra}]'")
+
+
+def require_sdk(endpoint: Endpoint) -> None:
+    sdk = "anthropic" if endpoint.is_claude else "google.genai"
+    if endpoint.provider == "vertex_ai":
+        require_extra("vertex", "pydantic_ai", "google.auth", sdk)
+    else:
+        require_extra(endpoint.provider, "pydantic_ai", sdk)
 
 
 def _key(provider: str, settings: ModelSettings, base_url: str | None) -> str | None:

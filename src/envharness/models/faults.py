@@ -9,6 +9,7 @@ from typing import Any
 
 from envharness.models.protocol import ContextOverflow, FatalModelError, ModelError, PassingFault, RequestRefused
 
+LARGEST_REPLY_BYTES = 32 * 2**20
 _LONGEST_COMPLAINT = 500
 
 
@@ -23,6 +24,7 @@ _TOO_LONG = _any_of(
     r"(prompt|input) (is )?too long",  # Anthropic, Bedrock
     r"input token count.{0,60}(exceeds|supports up to)",  # Gemini, Vertex
     r"`inputs` (tokens \+ `max_new_tokens` must be|must have less than)",  # Text Generation Inference
+    r"prompt has \d+ tokens.{0,40}at most",  # transformers serve
     r"reduce the length of the messages",  # Groq
     r"ContextWindowExceeded|string_above_max_length",  # LiteLLM, OpenAI
 )
@@ -87,6 +89,11 @@ def fault_of(status: int, body: Any, headers: Mapping[str, str], key: str | None
     if 400 <= status < 500 and status not in (408, 409, 425, 499):
         return RequestRefused(cause)
     return PassingFault(cause, retry_after=_retry_after(headers, text))
+
+
+def check_reply_size(bytes_so_far: int) -> None:
+    if bytes_so_far > LARGEST_REPLY_BYTES:
+        raise RequestRefused(f"The reply exceeds {LARGEST_REPLY_BYTES >> 20} MiB. Set `max_output_tokens`.")
 
 
 def redacted(text: str, key: str | None) -> str:

@@ -1,5 +1,6 @@
 """What tokens cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from envharness.models.endpoint import PROVIDERS, custom_url, model_name
 from envharness.models.protocol import Usage
 from envharness.models.settings import ModelSettings, Price
+
+BYTES_PER_TOKEN = 4
+"""For a guess where the server counts no tokens."""
 
 _PUBLISHERS = {"openai": "openai", "anthropic": "anthropic", "gemini": "google", "vertex_ai": "google"}
 
@@ -45,6 +49,9 @@ class Tariff:
             + output * price.output
         )
         return Usage(input, output, cached, microdollars / 1e6, estimated)
+
+    def embedding_usage(self, counted: int, texts: Sequence[str]) -> Usage:
+        return self.usage(counted or sum(map(len, texts)) // BYTES_PER_TOKEN, estimated=not counted)
 
 
 def price_of(settings: ModelSettings) -> Price | None:

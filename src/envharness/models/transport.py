@@ -10,10 +10,9 @@ from yarl import URL
 
 from envharness.core.errors import InputError
 from envharness.models.endpoint import Endpoint
-from envharness.models.faults import fault_of, redacted
-from envharness.models.protocol import FatalModelError, PassingFault, RequestRefused
+from envharness.models.faults import check_reply_size, fault_of, redacted
+from envharness.models.protocol import FatalModelError, PassingFault
 
-LARGEST_REPLY_BYTES = 32 * 2**20
 _SHORTEST_REAL_KEY = 16  # placeholders such as "EMPTY" are ordinary words, which a reply may hold
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
@@ -85,8 +84,7 @@ async def _bounded_text(response: aiohttp.ClientResponse) -> str:
     body = bytearray()
     while chunk := await response.content.readany():
         body += chunk
-        if len(body) > LARGEST_REPLY_BYTES:
-            raise RequestRefused(f"The reply exceeds {LARGEST_REPLY_BYTES >> 20} MiB. Set `max_output_tokens`.")
+        check_reply_size(len(body))
     return body.decode("utf-8-sig", errors="replace")
 
 
