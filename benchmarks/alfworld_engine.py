@@ -1,6 +1,7 @@
 """The alfworld bridge beside the stock engine: the same commands, the same text, and the time that each takes.
 
-python benchmarks/alfworld_engine.py DATA [--games N] [--steps N] [--walkthroughs FILE]
+python benchmarks/alfworld_engine.py DATA [--games N] [--steps N]
+python benchmarks/alfworld_engine.py DATA --walkthroughs FILE
 """
 
 import argparse
@@ -131,21 +132,20 @@ def play_walkthroughs(data: Path, walkthroughs: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the ALFWORLD_DATA folder")
-    parser.add_argument("--games", type=int, default=12, help="how many games to compare; 0 for none")
+    parser.add_argument("--games", type=int, default=12, help="how many games to compare")
     parser.add_argument("--steps", type=int, default=40, help="random steps in each, after its gold solution")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--walkthroughs",
         type=Path,
-        help="JSON Lines of {game, actions}: play them all, and every game's gold solution, filling the usual cache",
+        help="JSON Lines of {game, actions}: instead play these and every gold solution, filling the usual cache",
     )
     arguments = parser.parse_args()
-    if arguments.walkthroughs and not play_walkthroughs(arguments.data, arguments.walkthroughs):
-        sys.exit(1)
-    if arguments.games:
-        with tempfile.TemporaryDirectory() as empty_cache:
-            os.environ["ENVHARNESS_CACHE"] = empty_cache
-            compare(arguments.data, arguments.games, arguments.steps, arguments.seed)
+    if arguments.walkthroughs:  # never both: games left in memory would pass for new ones in the comparison
+        sys.exit(0 if play_walkthroughs(arguments.data, arguments.walkthroughs) else 1)
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["ENVHARNESS_CACHE"] = empty_cache
+        compare(arguments.data, arguments.games, arguments.steps, arguments.seed)
 
 
 if __name__ == "__main__":
