@@ -1,11 +1,12 @@
-"""Everything that imports from `envharness`."""
+"""The names in `envharness` that bridges, layers and checkpoints need."""
 
 from envharness.core.binding import make
 from envharness.core.checkpoint import build_stack, dump_stack, load_checkpoint, save_checkpoint
 from envharness.core.env import ActionableEnv, EnvHarness
-from envharness.core.errors import InputError, RulesError, SetupError
+from envharness.core.env_check import check_env
+from envharness.core.errors import Incomplete, InputError, RulesError, SetupError
 from envharness.core.registry import register_env, register_harness
-from envharness.core.tools import Tool
+from envharness.core.tools import ActionError, Tool, checked_action
 from envharness.core.types import (
     Action,
     Blocked,
@@ -16,26 +17,41 @@ from envharness.core.types import (
     StepInfo,
     TaskSummary,
 )
+from envharness.layers.budget import Budget
+from envharness.layers.link import Link
+from envharness.layers.rules import Rules
+from envharness.layers.setup import Setup
 
-__version__ = "0.1.0"
+# The paper's names.
+Stage, Contract, Chain = Setup, Rules, Link
 
 __all__ = [
     "Action",
+    "ActionError",
     "ActionableEnv",
     "Blocked",
+    "Budget",
+    "Chain",
+    "Contract",
     "EnvHarness",
     "EnvResetResponse",
     "EnvResponse",
     "EvaluationResult",
+    "Incomplete",
     "InputError",
+    "Link",
     "Observation",
+    "Rules",
     "RulesError",
+    "Setup",
     "SetupError",
+    "Stage",
     "StepInfo",
     "TaskSummary",
     "Tool",
-    "__version__",
     "build_stack",
+    "check_env",
+    "checked_action",
     "dump_stack",
     "load_checkpoint",
     "make",

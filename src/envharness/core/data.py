@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 
 def _fields_of(value: Any) -> Any:
@@ -18,6 +18,11 @@ def _fields_of(value: Any) -> Any:
 def plain(value: Any) -> Any:
     """A deep copy made only of JSON's types. Raises `ValueError` for what has no such form."""
     return to_jsonable_python(value, fallback=_fields_of)
+
+
+def plain_json(value: Any) -> str:
+    """`plain(value)` as JSON text."""
+    return to_json(value, fallback=_fields_of).decode()
 
 
 def content_id(*parts: Any) -> str:

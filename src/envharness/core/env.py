@@ -30,6 +30,8 @@ class ActionableEnv(ABC):
     """Where calls run: in worker processes, in threads if they are thread-safe, or inline if they take microseconds."""
     max_steps: ClassVar[int] = 50
     """The default for `policy.max_steps`."""
+    restores_exactly: ClassVar[bool] = False
+    """True if `from_state(save_state())` is ready to play, exact, and quicker than replaying a Setup."""
     example_options: ClassVar[dict[str, Any]] = {}
     """What `envharness init` writes under `env.options`."""
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from envharness.core.data import content_id
 from envharness.core.env import ActionableEnv, EnvHarness
@@ -89,7 +89,7 @@ class Registry(Generic[Base]):
             )
         if not (isinstance(found, type) and issubclass(found, self._base)):
             raise InputError(f"{name} is not a subclass of {self._base.__name__}.")
-        return found
+        return cast(type[Base], found)
 
     def name_of(self, cls: type[Base]) -> str:
         """The name to save: the registered one, else one by which another process can import the class."""

@@ -4,14 +4,16 @@ import functools
 import inspect
 import json
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import from_json
 
 from envharness.core.types import Action
+
+Result = TypeVar("Result")
 
 
 class Tool:
@@ -51,7 +53,11 @@ class ActionError(ValueError):
     """An action does not fit the tools. The message is written for the policy."""
 
 
-@functools.cache
+def _once_per_tool(compute: Callable[[type[Tool]], Result]) -> Callable[[type[Tool]], Result]:
+    return typing.cast(Callable[[type[Tool]], Result], functools.cache(compute))  # mypy takes classes for unhashable
+
+
+@_once_per_tool
 def _arguments_model(tool: type[Tool]) -> type[BaseModel]:
     parameters = list(inspect.signature(tool.invoke).parameters.values())[1:]
     fields: dict[str, Any] = {}
@@ -69,7 +75,7 @@ def _arguments_model(tool: type[Tool]) -> type[BaseModel]:
     return create_model(tool.__name__, __config__=config, **fields)
 
 
-@functools.cache
+@_once_per_tool
 def _spec_of(tool: type[Tool]) -> ToolSpec:
     schema = _arguments_model(tool).model_json_schema()
     for part in (schema, *schema["properties"].values()):

@@ -79,7 +79,7 @@ class TaskSummary(_Positional):
     """`train`, or the name of a held-out split."""
     task_type: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
-    """Reset options that pick this task even where `task_idx` would mean another, as in a different copy of the data."""
+    """Reset options that pick this task even in a copy of the data where `task_idx` would mean another."""
 
 
 class StepInfo(_Positional):

@@ -1,0 +1,47 @@
+"""Budget: a cap on steps, and the example of a custom layer."""
+
+from typing import Any, Self
+
+from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.errors import InputError
+from envharness.core.registry import register_harness
+from envharness.core.types import Action, EnvResetResponse, EnvResponse
+
+
+@register_harness("budget")
+class Budget(EnvHarness):
+    """Truncates the episode at its `max_steps`th step."""
+
+    def __init__(self, inner: ActionableEnv | None = None, max_steps: int = 50) -> None:
+        if max_steps < 1:
+            raise InputError(f"A Budget needs at least one step, not {max_steps}.")
+        super().__init__(inner)
+        self.limit, self.used = max_steps, 0
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        self.used = 0
+        return self.inner.reset(seed=seed, options=options)
+
+    def step(self, action: Action) -> EnvResponse:
+        if self.used >= self.limit:
+            return EnvResponse(observation=self.observe(), truncated=True)
+        self.used += 1
+        response = self.inner.step(action)
+        spent = self.used == self.limit and not response.terminated
+        return response.model_copy(update={"truncated": True}) if spent else response
+
+    def notify_replay_complete(self) -> None:
+        self.used = 0
+        self.inner.notify_replay_complete()
+
+    def save_state(self) -> dict[str, Any]:
+        return {"max_steps": self.limit, "used": self.used}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
+        budget = cls(inner, state["max_steps"])
+        budget.used = state.get("used", 0)
+        return budget
+
+    def settings(self) -> str:
+        return f"max_steps={self.limit}"
