@@ -1,0 +1,79 @@
+"""Buying each reply once, writing it down before it is used, and stopping at the study's limits."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from envharness.core.errors import Incomplete
+from envharness.models.protocol import Model, Reply, Request, Usage
+from envharness.store.run_store import RunStore
+
+
+class _Paid(Protocol):
+    @property
+    def usage(self) -> Usage: ...
+
+
+Paid = TypeVar("Paid", bound=_Paid)
+_REPLY = TypeAdapter(Reply)
+
+
+class Meter:
+    """One run's spend, over all roles and over every time that the run was resumed."""
+
+    def __init__(self, store: RunStore, max_tokens: int | None = None, max_cost: float | None = None) -> None:
+        self._store, self._max_tokens, self._max_cost = store, max_tokens, max_cost
+        totals = store.totals()
+        self.tokens: int = totals["input"] + totals["output"]
+        self.cost: float = totals["cost"]
+        self._in_flight = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    async def buy(self, key: str, role: str, shape: TypeAdapter[Paid], call: Callable[[], Awaitable[Paid]]) -> Paid:
+        if (stored := self._store.reply(key)) is not None:
+            return shape.validate_json(stored)
+        if limit := self._limit_reached():
+            await self._idle.wait()  # the calls in flight are paid for, so let them be stored
+            raise Incomplete(f"The run has reached {limit}. Raise that limit to go on.")
+        self._in_flight += 1
+        self._idle.clear()
+        try:
+            bought = await call()
+            usage = bought.usage
+            self._store.put_reply(
+                key, role, (usage.input, usage.output, usage.cached), usage.cost, shape.dump_json(bought)
+            )
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._idle.set()
+        self.tokens += usage.input + usage.output
+        self.cost += usage.cost or 0
+        return bought
+
+    def _limit_reached(self) -> str | None:
+        if self._max_tokens is not None and self.tokens >= self._max_tokens:
+            return f"limits.max_tokens ({self._max_tokens:,})"
+        if self._max_cost is not None and self.cost >= self._max_cost:
+            return f"limits.max_cost (${self._max_cost:g})"
+        return None
+
+
+def request_id(role: str, request: Request) -> str:
+    """Includes the sample, so that repeated samples of one task are never served one reply."""
+    tools = [tool.name for tool in request.tools]
+    return hashlib.sha256(to_json((role, request.sample, request.messages, tools))).hexdigest()[:20]
+
+
+class MeteredModel:
+    def __init__(self, model: Model, role: str, meter: Meter) -> None:
+        self._model, self._role, self._meter = model, role, meter
+
+    async def complete(self, request: Request) -> Reply:
+        key = request_id(self._role, request)
+        return await self._meter.buy(key, self._role, _REPLY, lambda: self._model.complete(request))

@@ -1,0 +1,119 @@
+"""A language model as the policy."""
+
+import re
+from dataclasses import dataclass
+
+from envharness.core.data import shorten
+from envharness.core.templates import render
+from envharness.core.tools import json_object, sole_argument
+from envharness.core.types import Action
+from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request
+from envharness.policies.protocol import Adviser, Move, View, goal_of
+from envharness.policies.settings import PolicySettings
+
+MAX_LISTED_ACTIONS = 200
+_ACTION_TAG = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LanguageModelPolicy:
+    id: str
+    model: Model
+    settings: PolicySettings
+    adviser: Adviser | None = None
+    portable = False
+
+    def player(self, episode_id: str, seed: int) -> "Conversation":
+        return Conversation(self, episode_id)
+
+
+class Conversation:
+    """One episode's messages. Unless trimming is on they are only appended to, so that prefix caches hit."""
+
+    def __init__(self, policy: LanguageModelPolicy, episode_id: str) -> None:
+        self._policy, self._settings, self._episode_id = policy, policy.settings, episode_id
+        self._opening: list[Message] = []
+        self._turns: list[list[Message]] = []
+        """Each is a reply and the messages that answer it, which must stay together."""
+        self._trimmed = 0
+
+    async def act(self, view: View) -> Move:
+        if self._opening:
+            self._turns[-1] += _answers(self._turns[-1][0], self._observation(view))
+        else:
+            self._opening = await self._open(view)
+        reply = await self._ask(view)
+        self._turns.append([reply.message])
+        move = _move(reply, as_text=self._settings.action_format == "text")
+        move.tokens, move.cost = reply.usage.input + reply.usage.output, reply.usage.cost or 0.0
+        return move
+
+    def close(self) -> None:
+        pass
+
+    async def _open(self, view: View) -> list[Message]:
+        system = render(
+            __package__,
+            "system",
+            opening=self._settings.system_prompt,
+            as_text=self._settings.action_format == "text",
+            tools=view.tools,
+            argument=sole_argument(view.tools),
+            advice=await self._policy.adviser(goal_of(view)) if self._policy.adviser else "",
+        )
+        return [Message("system", system), Message("user", self._observation(view))]
+
+    def _observation(self, view: View) -> str:
+        text = view.text or "(no output)"
+        if not (self._settings.show_admissible and view.admissible):
+            return text
+        more = len(view.admissible) - MAX_LISTED_ACTIONS
+        listed = "; ".join(view.admissible[:MAX_LISTED_ACTIONS]) + (f"; and {more} more" if more > 0 else "")
+        return f"{text}\n\nAdmissible actions: {listed}"
+
+    async def _ask(self, view: View) -> Reply:
+        kept = self._settings.kept_steps
+        if kept and len(self._turns) > kept + kept // 2:  # in blocks, so that most prompts still extend the last
+            self._keep_last(kept)
+        tools = view.tools if self._settings.action_format == "tools" else ()
+        while True:
+            sample = f"{self._episode_id}/{self._trimmed + len(self._turns)}"
+            try:
+                return await self._policy.model.complete(Request(self._messages(), tools, sample))
+            except ContextOverflow:
+                if not kept or len(self._turns) <= 1:
+                    raise
+                self._keep_last(len(self._turns) // 2)
+
+    def _keep_last(self, count: int) -> None:
+        self._trimmed += len(self._turns) - count
+        self._turns = self._turns[-count:]
+
+    def _messages(self) -> list[Message]:
+        system, task = self._opening
+        if self._trimmed:
+            task = Message("user", f"{task.content}\n\n[Your first {self._trimmed} steps are left out.]")
+        return [system, task, *(message for turn in self._turns for message in turn)]
+
+
+def _answers(reply: Message, observation: str) -> list[Message]:
+    if not reply.tool_calls:
+        return [Message("user", observation)]
+    first, *others = reply.tool_calls
+    skipped = [Message("tool", "Not run: only one call runs in each step.", tool_call_id=call.id) for call in others]
+    return [Message("tool", observation, tool_call_id=first.id), *skipped]
+
+
+def _move(reply: Reply, *, as_text: bool) -> Move:
+    said = reply.message.content
+    if reply.message.tool_calls:
+        call = reply.message.tool_calls[0]
+        arguments = json_object(call.arguments.strip() or "{}")
+        if arguments is None:
+            problem = f"The arguments are not a JSON object, so nothing ran: {shorten(call.arguments, 200)}"
+            return Move(None, problem, said or call.arguments)
+        return Move(Action(name=call.name, kwargs=arguments), said=said)
+    if tags := _ACTION_TAG.findall(said):
+        return Move(tags[-1].strip(), said=said)  # earlier ones are usually thinking aloud
+    wanted = "End your reply with <action>…</action>." if as_text else "Call one of the tools."
+    return Move(None, f"Your reply {'was cut off' if reply.cut_off else 'held no action'}. {wanted}", said)

@@ -1,0 +1,63 @@
+"""What the engine knows about policies."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from envharness.core.tools import ToolSpec
+from envharness.core.types import Action
+
+
+@dataclass(slots=True)
+class View:
+    """All that a policy is shown before a step."""
+
+    text: str
+    data: dict[str, Any] = field(default_factory=dict)
+    tools: list[ToolSpec] = field(default_factory=list)
+    admissible: list[str] | None = None
+    """What can be done now, each as a policy would write it; None if the environment cannot list that."""
+
+
+def goal_of(view: View) -> str:
+    return str(view.data.get("goal") or view.text)
+
+
+Adviser = Callable[[str], Awaitable[str]]
+"""From a task's text to what the system prompt should add, such as skills."""
+
+
+@dataclass(slots=True)
+class Move:
+    action: Action | str | None
+    """None if the policy produced nothing that could be an action. That still uses up a step."""
+    problem: str = ""
+    """What to tell the policy if there is no action."""
+    said: str = ""
+    choices: list[str] | None = None
+    tokens: int = 0
+    cost: float = 0.0
+
+
+class Player(Protocol):
+    """A policy within one episode."""
+
+    async def act(self, view: View) -> Move: ...
+
+    def close(self) -> None: ...
+
+
+class Policy(Protocol):
+    @property
+    def id(self) -> str:
+        """Differs between any two policies of one run."""
+
+    @property
+    def portable(self) -> bool:
+        """It pickles and never waits, so a whole episode can run beside the environment."""
+
+    def player(self, episode_id: str, seed: int) -> Player: ...
+
+
+class AgentError(Exception):
+    """The user's own agent raised."""

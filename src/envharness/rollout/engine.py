@@ -1,0 +1,117 @@
+"""Playing each planned episode once, however often the run is stopped and whatever fails on the way."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from envharness.core.binding import Task
+from envharness.core.concurrency import gather
+from envharness.core.data import content_id, plain
+from envharness.core.errors import Incomplete
+from envharness.policies.protocol import Policy
+from envharness.rollout.loop import play, play_here
+from envharness.rollout.plan import Layers, Plan
+from envharness.rollout.pools import Pool, SharingPlace
+from envharness.rollout.session import Fault
+from envharness.rollout.settings import Limits
+from envharness.rollout.worker import Displaced
+from envharness.store.episode import Episode, Phase, StopReason
+from envharness.store.run_store import RunStore
+
+Result = TypeVar("Result")
+_WORKER_FAULTS = (StopReason.WORKER_LOST, StopReason.ENV_TIMEOUT)
+_PASSING_FAULTS = (StopReason.MODEL_FAULT, *_WORKER_FAULTS)
+_MOST_MOVES = 3
+_OUTAGE_EPISODES = 32
+
+
+class Engine:
+    def __init__(self, store: RunStore, pools: tuple[Pool, Pool], limits: Limits, max_steps: int, seed: int) -> None:
+        self.store, self.limits, self.max_steps, self.seed = store, limits, max_steps, seed
+        self._stepwise, self._bulk = pools
+        self._slots = asyncio.Semaphore(limits.concurrency)
+        self._model_faults_in_a_row = 0
+        self.outcomes: Counter[str] = Counter()
+        """Of the episodes that this command has used so far, stored ones included."""
+        self.replayable = 0
+        """How many of them a model fault left unscored. Resuming plays those again."""
+
+    def plan(self, policy: Policy, task: Task, layers: Layers, phase: Phase, label: str, sample: int) -> Plan:
+        return Plan(task, layers, phase, sample, label, policy.id, self.max_steps, self.seed)
+
+    async def rollouts(
+        self, policy: Policy, task: Task, layers: Layers, phase: Phase, label: str, samples: Iterable[int]
+    ) -> list[Episode]:
+        """In sample order."""
+        return await gather(lambda n: self.play(self.plan(policy, task, layers, phase, label, n), policy), samples)
+
+    async def play(self, plan: Plan, policy: Policy) -> Episode:
+        episode = self.store.episode(plan.id)
+        if episode is None or episode.stop_reason == StopReason.MODEL_FAULT:
+            async with self._slots:
+                episode = await self._play_through_faults(plan, policy)
+            self.store.put_episode(episode)
+            self._stop_in_an_outage(episode)
+        await asyncio.sleep(0)  # stored and inline episodes never wait, and would keep Ctrl-C out
+        self.outcomes[episode.outcome] += 1
+        self.replayable += episode.stop_reason == StopReason.MODEL_FAULT
+        return episode
+
+    async def compute(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Work on environments that needs no model, run where they run. Raises `Fault`."""
+        async with self._slots:
+            for _ in range(self.limits.replays):
+                try:
+                    return await self._seated(self._bulk, lambda place: place.call(function, *args))
+                except Fault as fault:
+                    if fault.reason not in _WORKER_FAULTS:
+                        raise
+            return await self._seated(self._bulk, lambda place: place.call(function, *args))
+
+    async def remembered(
+        self, shape: TypeAdapter[Result], key: Any, function: Callable[..., Result], *args: Any
+    ) -> Result:
+        """`compute`, done once in the life of the run folder for each `key`."""
+        name = content_id(function.__name__, plain(key))
+        if (stored := self.store.record("computed", name)) is not None:
+            return shape.validate_python(stored["value"])
+        result = await self.compute(function, *args)
+        self.store.put_record("computed", name, {"value": shape.dump_python(result, mode="json")})
+        return result
+
+    async def _play_through_faults(self, plan: Plan, policy: Policy) -> Episode:
+        for _ in range(self.limits.replays + 1):
+            try:
+                if policy.portable:
+                    episode = await self._seated(
+                        self._bulk, lambda place: place.call(play_here, plan, place.shared(policy.id, policy))
+                    )
+                else:
+                    episode = await self._seated(self._stepwise, lambda place: play(plan, policy, place))
+            except Fault as fault:
+                episode = plan.blank_episode()
+                episode.stop_reason, episode.cause = fault.reason, fault.cause
+            if episode.stop_reason not in _PASSING_FAULTS:
+                break
+        return episode
+
+    async def _seated(self, pool: Pool, work: Callable[[SharingPlace], Awaitable[Result]]) -> Result:
+        """Starts over when displaced, which costs no model call where the environment replays exactly."""
+        for moves in range(100 * self.limits.concurrency):
+            try:
+                with pool.seat(movable=moves < _MOST_MOVES) as place:
+                    return await work(place)
+            except Displaced:
+                continue
+        raise Fault(StopReason.WORKER_LOST, "Worker after worker was lost.")
+
+    def _stop_in_an_outage(self, episode: Episode) -> None:
+        if episode.stop_reason != StopReason.MODEL_FAULT:
+            self._model_faults_in_a_row = 0
+            return
+        self._model_faults_in_a_row += 1
+        if self._model_faults_in_a_row >= max(_OUTAGE_EPISODES, self.limits.concurrency):
+            raise Incomplete(f"{self._model_faults_in_a_row} episodes in a row got no reply: {episode.cause}")

@@ -1,0 +1,90 @@
+"""The agent loop, and the one place where errors become results."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from envharness.core.types import EvaluationResult
+from envharness.models.protocol import ContextOverflow, PassingFault, RequestRefused
+from envharness.policies.protocol import AgentError, Player, Policy
+from envharness.rollout.plan import Plan
+from envharness.rollout.session import Fault, close_session, judge_session, open_session, step_session
+from envharness.store.episode import Episode, StopReason
+
+Result = TypeVar("Result")
+
+_POLICY_FAULTS = {
+    PassingFault: StopReason.MODEL_FAULT,
+    RequestRefused: StopReason.REQUEST_REFUSED,
+    AgentError: StopReason.AGENT_ERROR,
+}
+
+
+class Place(Protocol):
+    """Where one episode's environment lives."""
+
+    async def call(self, function: Callable[..., Result], *args: Any) -> Result: ...
+
+    def post(self, function: Callable[..., Any], *args: Any) -> None:
+        """A call whose result nobody waits for."""
+
+
+class Here:
+    async def call(self, function: Callable[..., Result], *args: Any) -> Result:
+        return function(*args)
+
+    def post(self, function: Callable[..., Any], *args: Any) -> None:
+        function(*args)
+
+
+async def play(plan: Plan, policy: Policy, place: Place) -> Episode:
+    episode, key = plan.blank_episode(), uuid.uuid4().hex
+    player = policy.player(plan.id, plan.seed)
+    try:
+        verdict = await _take_turns(plan, player, place, key, episode)
+        episode.outcome = "success" if verdict.success else "failure"
+        episode.score, episode.metrics = verdict.score, verdict.metrics
+    except Fault as fault:
+        episode.stop_reason, episode.cause = fault.reason, fault.cause
+    except (PassingFault, RequestRefused, AgentError) as error:
+        episode.stop_reason = next(reason for kind, reason in _POLICY_FAULTS.items() if isinstance(error, kind))
+        episode.cause = str(error)
+    finally:
+        player.close()
+        place.post(close_session, key)
+    return episode
+
+
+async def _take_turns(plan: Plan, player: Player, place: Place, key: str, episode: Episode) -> EvaluationResult:
+    start = await place.call(open_session, key, plan.task, plan.layers, plan.seed)
+    view = start.view
+    episode.start, episode.setup, episode.touched = view.text, start.setup, start.touched
+    episode.goal, episode.replayed = str(view.data.get("goal") or ""), list(map(str, view.data.get("replayed", ())))
+    while True:
+        try:
+            move = await player.act(view)
+        except ContextOverflow:
+            episode.stop_reason = StopReason.CONTEXT_OVERFLOW
+            return await place.call(judge_session, key)
+        episode.tokens += move.tokens
+        episode.cost += move.cost
+        last = len(episode.steps) + 1 == plan.max_steps
+        turn, verdict = await place.call(step_session, key, replace(move, said="") if move.said else move, last)
+        turn.step.said, turn.step.choices = move.said, move.choices
+        episode.steps.append(turn.step)
+        episode.touched |= turn.step.touched
+        if verdict is not None:
+            episode.stop_reason = turn.ended or StopReason.MAX_STEPS
+            return verdict
+        view = turn.view
+
+
+def play_here(plan: Plan, policy: Policy) -> Episode:
+    """A whole episode of a portable policy, which never waits, so no event loop is needed."""
+    try:
+        play(plan, policy, Here()).send(None)
+    except StopIteration as finished:
+        episode: Episode = finished.value
+        return episode
+    raise RuntimeError(f"The policy {policy.id} waited, so it is not portable.")

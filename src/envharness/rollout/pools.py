@@ -1,0 +1,149 @@
+"""Where environment calls run: inline, in threads, or in long-lived workers."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from envharness.core.concurrency import OwnThread
+from envharness.rollout.loop import Here, Place
+from envharness.rollout.session import Fault
+from envharness.rollout.settings import Limits
+from envharness.rollout.worker import OpenChannel, Seat, Worker
+from envharness.rollout.worker_main import prepare
+from envharness.store.episode import StopReason
+
+Result = TypeVar("Result")
+_TICK_SECONDS = 0.1
+_STALL_SECONDS = 1.0
+_SPARE_WORKERS = 6
+_MOST_WAITING_WORKERS = 32
+
+
+class SharingPlace(Place, Protocol):
+    def shared(self, key: str, value: Any) -> Any:
+        """Stands for a large argument, which then travels to this place only once."""
+
+
+class Pool(Protocol):
+    def seat(self, movable: bool) -> contextlib.AbstractContextManager[SharingPlace]: ...
+
+    def close(self) -> None: ...
+
+
+def timed_out(limits: Limits) -> Fault:
+    cause = f"A call into the environment took longer than limits.env_timeout ({limits.env_timeout:g} s)."
+    return Fault(StopReason.ENV_TIMEOUT, cause)
+
+
+class InlinePool(Here):
+    def seat(self, movable: bool) -> contextlib.AbstractContextManager[SharingPlace]:
+        return contextlib.nullcontext(self)
+
+    def shared(self, key: str, value: Any) -> Any:
+        return value
+
+    def close(self) -> None:
+        pass
+
+
+class _ThreadSeat:
+    def __init__(self, limits: Limits) -> None:
+        self.thread, self._limits = OwnThread(), limits
+
+    async def call(self, function: Callable[..., Result], *args: Any) -> Result:
+        try:
+            async with asyncio.timeout(self._limits.env_timeout):
+                return await asyncio.wrap_future(self.thread.submit(function, *args))
+        except TimeoutError:
+            raise timed_out(self._limits) from None
+
+    def post(self, function: Callable[..., Any], *args: Any) -> None:
+        self.thread.submit(function, *args)
+
+    def shared(self, key: str, value: Any) -> Any:
+        return value
+
+
+class ThreadPool:
+    """A thread for each episode, since clients such as browsers must stay on the thread that made them."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+
+    @contextlib.contextmanager
+    def seat(self, movable: bool) -> Iterator[SharingPlace]:
+        seat = _ThreadSeat(self._limits)
+        with contextlib.closing(seat.thread):
+            yield seat
+
+    def close(self) -> None:
+        pass
+
+
+class WorkerPool:
+    """Starts workers as they are needed, and replaces those that crash, hang or leak."""
+
+    def __init__(self, open_channel: OpenChannel, cores: int, limits: Limits, modules: list[str]) -> None:
+        self._open_channel, self._limits, self._modules = open_channel, limits, modules
+        self._wanted = limits.workers or cores
+        self._most = limits.workers or max(cores, _MOST_WAITING_WORKERS)
+        self._workers: list[Worker] = []
+        self._watching: asyncio.Task[None] | None = None
+
+    @contextlib.contextmanager
+    def seat(self, movable: bool) -> Iterator[SharingPlace]:
+        worker = self._choose()
+        worker.seats += 1
+        try:
+            yield Seat(worker, movable)
+        finally:
+            worker.seats -= 1
+
+    def _sound(self) -> list[Worker]:
+        return [worker for worker in self._workers if worker.alive and worker.grown_mb <= self._limits.worker_memory_mb]
+
+    def _stalled(self, worker: Worker) -> bool:
+        return worker.ready and worker.running_for > _STALL_SECONDS
+
+    def _may_add(self, sound: list[Worker]) -> bool:
+        return len(sound) < min(self._wanted + _SPARE_WORKERS, self._most)
+
+    def _choose(self) -> Worker:
+        sound = self._sound()
+        free = [worker for worker in sound if not self._stalled(worker)]
+        if len(free) < self._wanted and all(worker.seats for worker in free) and self._may_add(sound):
+            return self._start()
+        return min(free or sound, key=lambda worker: worker.seats)
+
+    def _start(self) -> Worker:
+        worker = Worker(self._open_channel)
+        worker.send(prepare, (sys.path, self._modules))
+        self._workers.append(worker)
+        self._watching = self._watching or asyncio.create_task(self._watch())
+        return worker
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            sound = self._sound()
+            somewhere_to_go = self._may_add(sound) or not all(map(self._stalled, sound))
+            for worker in self._workers:
+                if worker.running_for > self._limits.env_timeout + (0 if worker.ready else 60):
+                    worker.end(timed_out(self._limits))
+                elif worker not in sound and not worker.seats and not worker.busy:
+                    worker.end()
+                elif self._stalled(worker) and somewhere_to_go:
+                    worker.displace_waiting()
+                # A worker that mostly waits (on a server, say) leaves its core free for another.
+                if worker.waited_seconds > _TICK_SECONDS / 2 and worker.seats > 1:
+                    self._wanted = min(self._wanted + 1, self._most)
+                worker.waited_seconds = 0.0
+            self._workers = [worker for worker in self._workers if worker.alive]
+
+    def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+        for worker in self._workers:
+            worker.end()

@@ -1,0 +1,158 @@
+"""One episode's stack, where the environment runs: it takes moves and gives back plain data."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from envharness.core.binding import Task
+from envharness.core.checkpoint import build_stack, pinned_checkpoint
+from envharness.core.data import plain, shorten
+from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.errors import RulesError, SetupError, describe
+from envharness.core.tools import ActionError, action_text, checked_action, parse_action
+from envharness.core.types import Action, EvaluationResult, Observation
+from envharness.layers.rules import Rules
+from envharness.layers.setup import was_refused
+from envharness.policies.protocol import Move, View
+from envharness.rollout.plan import Layers
+from envharness.rollout.recorder import Recorder
+from envharness.rollout.staging import with_staged_start
+from envharness.store.episode import BaseStep, Step, StopReason
+
+
+class Fault(Exception):
+    """Something other than the policy went wrong, so the episode has no verdict."""
+
+    def __init__(self, reason: StopReason, cause: str) -> None:
+        super().__init__(reason, cause)
+        self.reason, self.cause = reason, cause
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+@contextlib.contextmanager
+def as_faults() -> Iterator[None]:
+    try:
+        yield
+    except Fault:
+        raise
+    except RulesError as error:
+        raise Fault(StopReason.RULES_ERROR, str(error)) from error
+    except SetupError as error:
+        raise Fault(StopReason.SETUP_ERROR, str(error)) from error
+    except (Exception, SystemExit) as error:
+        raise Fault(StopReason.ENV_ERROR, shorten(describe(error), 2000)) from error
+
+
+@dataclass(slots=True)
+class Start:
+    view: View
+    setup: list[BaseStep]
+    touched: bool
+
+
+@dataclass(slots=True)
+class Turn:
+    step: Step
+    view: View
+    ended: StopReason | None = None
+
+
+class Session:
+    """Raises only `Fault`."""
+
+    def __init__(self, task: Task, layers: Layers = ()) -> None:
+        with as_faults():
+            self.env = build_stack(pinned_checkpoint(task, layers), around_base=self._record)
+            self.env = with_staged_start(self.env, task, self.base)
+        self._rules = [layer for layer in _layers_of(self.env) if isinstance(layer, Rules)]
+        self._view = View("")
+
+    def _record(self, base: ActionableEnv) -> Recorder:
+        self.base = Recorder(base)
+        return self.base
+
+    def start(self, seed: int) -> Start:
+        with as_faults():
+            view = self._look(self.env.reset(seed=seed).observation)
+            return Start(view, self.base.take(), self._interventions() > 0)
+
+    def step(self, move: Action | str | None, problem: str = "") -> Turn:
+        with as_faults():
+            try:
+                if move is None:
+                    raise ActionError(problem)
+                action = checked_action(parse_action(move, self._view.tools), self.env.tool_registry)
+            except ActionError as error:
+                return self._unusable(move, str(error))
+            text = move if isinstance(move, str) else action_text(action, self._view.tools)
+            sent, before = action.model_dump(), self._interventions()
+            response = self.env.step(action)
+            blocked = bool(response.info.get("blocked"))
+            step = Step(text, sent, response.observation.text, response.reward, self.base.take(), blocked=blocked)
+            step.invalid, step.touched = was_refused(response) and not blocked, self._interventions() > before
+            if response.done:
+                ended = StopReason.TERMINATED if response.terminated else StopReason.TRUNCATED
+                return Turn(step, View(response.observation.text), ended)
+            return Turn(step, self._look(response.observation))
+
+    def verdict(self) -> EvaluationResult:
+        with as_faults():
+            verdict = self.env.evaluate()
+            return EvaluationResult(success=verdict.success, score=verdict.score, metrics=plain(verdict.metrics))
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # the verdict stands whether or not the tidying works
+            self.env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _unusable(self, move: Action | str | None, problem: str) -> Turn:
+        text = "" if move is None else action_text(move, self._view.tools)
+        view = View(f"[error] {problem}", self._view.data, self._view.tools, self._view.admissible)
+        return Turn(Step(text, None, view.text, invalid=True), view)
+
+    def _look(self, observation: Observation) -> View:
+        tools, actions = self.env.tools(), self.env.admissible_actions()
+        admissible = None if actions is None else [a if type(a) is str else action_text(a, tools) for a in actions]
+        self._view = View(observation.text, plain(observation.data), tools, admissible)
+        return self._view
+
+    def _interventions(self) -> int:
+        return sum(rules.interventions for rules in self._rules)
+
+
+def _layers_of(env: ActionableEnv) -> Iterator[EnvHarness]:
+    while isinstance(env, EnvHarness):
+        yield env
+        env = env.inner
+
+
+# The engine's side of a session is a key and these calls, so that it can be in any thread, process or machine.
+_open: dict[str, Session] = {}
+
+
+def open_session(key: str, task: Task, layers: Layers, seed: int) -> Start:
+    _open[key] = Session(task, layers)
+    return _open[key].start(seed)
+
+
+def step_session(key: str, move: Move, last: bool) -> tuple[Turn, EvaluationResult | None]:
+    """With the verdict if the episode is over, which saves a round trip."""
+    turn = _open[key].step(move.action, move.problem)
+    return turn, _open[key].verdict() if turn.ended or last else None
+
+
+def judge_session(key: str) -> EvaluationResult:
+    return _open[key].verdict()
+
+
+def close_session(key: str) -> Any:
+    if session := _open.pop(key, None):
+        session.close()

@@ -1,0 +1,74 @@
+"""A worker process: it runs the calls that it is sent, one at a time, until its run ends."""
+
+import importlib
+import os
+import pickle
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from envharness.core.errors import InputError, describe
+from envharness.rollout.session import Fault
+from envharness.store.episode import StopReason
+
+
+@dataclass(slots=True)
+class Answer:
+    value: Any
+    error: Exception | None
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Stands for a large argument that the worker was sent before."""
+
+    key: str
+
+
+_shared: dict[str, Any] = {}
+
+
+def share(key: str, value: Any, forget: str | None) -> None:
+    _shared[key] = value
+    _shared.pop(forget or "", None)
+
+
+def prepare(path: list[str], modules: list[str]) -> None:
+    """Imports what registers the user's bridge and layers."""
+    sys.path += [entry for entry in path if entry not in sys.path]
+    for module in modules:
+        importlib.import_module(module)
+
+
+def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
+    started, cpu = time.monotonic(), time.process_time()
+    value, error = None, None
+    try:
+        value = function(*(_shared[arg.key] if isinstance(arg, Shared) else arg for arg in args))
+    except (Fault, InputError) as known:
+        error = known
+    except (Exception, SystemExit) as other:  # of a class that the engine may not be able to unpickle
+        error = Fault(StopReason.ENV_ERROR, describe(other))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Answer(value, error, time.monotonic() - started, time.process_time() - cpu, peak)
+
+
+def serve(descriptor: int) -> None:
+    # The engine holds the other end of standard input. However it dies, this ends the worker and all that it started.
+    subprocess.Popen(["/bin/sh", "-c", "read line; kill -s KILL 0"])
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    try:
+        while True:
+            connection.send_bytes(pickle.dumps(answer(*connection.recv())))
+    except (EOFError, ConnectionError):
+        pass

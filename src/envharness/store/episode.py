@@ -1,0 +1,104 @@
+"""The record of one episode."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+Phase = Literal["observe", "validate", "audit", "train", "test"]
+Outcome = Literal["success", "failure", "unscored"]
+
+
+class StopReason(StrEnum):
+    TERMINATED = "terminated"
+    TRUNCATED = "truncated"
+    MAX_STEPS = "max_steps"
+    CONTEXT_OVERFLOW = "context_overflow"
+    # The rest are faults, which leave the episode unscored.
+    MODEL_FAULT = "model_fault"
+    REQUEST_REFUSED = "request_refused"
+    AGENT_ERROR = "agent_error"
+    ENV_ERROR = "env_error"
+    RULES_ERROR = "rules_error"
+    SETUP_ERROR = "setup_error"
+    WORKER_LOST = "worker_lost"
+    ENV_TIMEOUT = "env_timeout"
+
+
+@dataclass(slots=True)
+class BaseStep:
+    """What the base environment got and gave."""
+
+    action: dict[str, Any]
+    observation: str
+    reward: float
+
+
+@dataclass(slots=True)
+class Step:
+    """What the policy sent and saw."""
+
+    text: str
+    """The action as a policy writes it."""
+    action: dict[str, Any] | None
+    """None if the policy's move was no action at all."""
+    observation: str
+    reward: float = 0.0
+    """As shaped by the layers."""
+    base: list[BaseStep] = field(default_factory=list)
+    """Empty if the action never reached the base environment."""
+    invalid: bool = False
+    blocked: bool = False
+    touched: bool = False
+    """Rules came into play."""
+    said: str = ""
+    """A language model's own words."""
+    choices: list[str] | None = None
+    """What a `linear` policy chose among, kept for its gradient."""
+
+
+@dataclass(slots=True)
+class Episode:
+    id: str
+    task: str
+    phase: Phase
+    sample: int = 0
+    policy: str = ""
+    layers: str = ""
+    """The id of the layers over the task; empty for the bare task."""
+    label: str = ""
+    """Which round, attempt or learning run it belongs to."""
+    outcome: Outcome = "unscored"
+    stop_reason: StopReason = StopReason.MAX_STEPS
+    cause: str = ""
+    """Why it is unscored."""
+    score: float = 0.0
+    metrics: dict[str, Any] = field(default_factory=dict)
+    goal: str = ""
+    start: str = ""
+    """The policy's first observation."""
+    setup: list[BaseStep] = field(default_factory=list)
+    """What reached the base environment before the policy's first step."""
+    replayed: list[str] = field(default_factory=list)
+    """The part of that which the policy was told of."""
+    steps: list[Step] = field(default_factory=list)
+    touched: bool = False
+    """Rules came into play, at reset or at any step."""
+    tokens: int = 0
+    cost: float = 0.0
+
+    @property
+    def won(self) -> bool:
+        return self.outcome == "success"
+
+    @property
+    def scored(self) -> bool:
+        return self.outcome != "unscored"
+
+    def base_actions(self) -> list[dict[str, Any]]:
+        """Every action as it reached the base environment, the Setup's included."""
+        return [base.action for base in self.setup] + [base.action for step in self.steps for base in step.base]
+
+
+EPISODE = TypeAdapter(Episode)

@@ -1,0 +1,168 @@
+"""The run folder: one SQLite file that one process owns and any number read."""
+
+import fcntl
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic_core import from_json, to_json
+
+from envharness.core.errors import Incomplete, InputError
+from envharness.store.episode import EPISODE, Episode
+
+FORMAT_VERSION = 1
+FILE_NAME = "run.sqlite"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request that waits in the inbox."""
+
+    id: str
+    role: str
+    prompt: str
+
+
+class RunStore:
+    """Opens an existing run to read it. With `own`, creates it if need be and keeps other runs out."""
+
+    def __init__(self, folder: str | os.PathLike[str], *, own: bool = False) -> None:
+        self.folder = Path(folder)
+        path = self.folder / FILE_NAME
+        self._lock = self._take_lock() if own else None
+        if not own and not path.is_file():
+            raise InputError(f"{self.folder} is not a run folder: it has no {FILE_NAME}.")
+        try:
+            self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
+            self._prepare(own)
+        except BaseException as error:
+            self._unlock()
+            if isinstance(error, sqlite3.Error):
+                raise self._explained(error) from None
+            raise
+
+    def _take_lock(self) -> int:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = os.open(self.folder, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"Cannot use {self.folder} as a run folder: {error.strerror}.") from None
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            raise InputError(f"Another run is using {self.folder}. Wait for it, or choose another --out.") from None
+        return lock
+
+    def _prepare(self, own: bool) -> None:
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version == 0 and own:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
+            self._db.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        elif version == 0:
+            raise InputError(f"The run in {self.folder} has not started yet.")
+        elif version != FORMAT_VERSION:
+            raise InputError(f"{self.folder} has run format {version}; this envharness reads {FORMAT_VERSION}.")
+        # Each commit then survives the death of the process, without waiting for the disk.
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _explained(self, error: sqlite3.Error) -> Exception:
+        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
+            return Incomplete(f"Cannot write to {self.folder} ({error}). Free some disk space.")
+        return InputError(f"Cannot use {self.folder / FILE_NAME}: {error}.")
+
+    def _run(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        try:
+            return self._db.execute(statement, values)
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from None
+
+    def episode(self, episode_id: str) -> Episode | None:
+        row = self._run("SELECT body FROM episodes WHERE id = ?", episode_id).fetchone()
+        return EPISODE.validate_json(zlib.decompress(row[0])) if row else None
+
+    def put_episode(self, episode: Episode) -> None:
+        self._run(
+            "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET outcome = excluded.outcome, stop_reason = excluded.stop_reason, body = excluded.body",
+            *(episode.id, episode.task, episode.phase, episode.outcome, episode.stop_reason.value),
+            zlib.compress(EPISODE.dump_json(episode), 1),
+        )
+
+    def episodes(self) -> Iterator[Episode]:
+        """In an order that does not depend on which finished first."""
+        for (episode_id,) in self._run("SELECT id FROM episodes ORDER BY task, phase, id"):
+            if episode := self.episode(episode_id):
+                yield episode
+
+    def unscored(self) -> list[tuple[str, int, str]]:
+        """For each reason, how many episodes it left unscored and the cause of one of them."""
+        rows = self._run("SELECT stop_reason, count(*), min(id) FROM episodes WHERE outcome = 'unscored' GROUP BY 1")
+        return [(reason, count, one.cause) for reason, count, key in rows.fetchall() if (one := self.episode(key))]
+
+    def reply(self, reply_id: str) -> bytes | None:
+        row = self._run("SELECT body FROM replies WHERE id = ?", reply_id).fetchone()
+        return row[0] if row else None
+
+    def put_reply(
+        self, reply_id: str, role: str, tokens: tuple[int, int, int], cost: float | None, body: bytes
+    ) -> None:
+        """`tokens` are input, output and cached."""
+        self._run("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", reply_id, role, *tokens, cost, body)
+
+    def record(self, kind: str, key: str = "") -> Any:
+        row = self._run("SELECT body FROM records WHERE kind = ? AND key = ?", kind, key).fetchone()
+        return from_json(row[0]) if row else None
+
+    def put_record(self, kind: str, key: str, body: Any) -> None:
+        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", kind, key, to_json(body))
+
+    def records(self, kind: str) -> Iterator[Any]:
+        rows = self._run("SELECT body FROM records WHERE kind = ? ORDER BY key", kind)
+        return (from_json(body) for (body,) in rows)
+
+    def forget_records(self) -> None:
+        self._run("DELETE FROM records")
+        self._run("DELETE FROM prompts WHERE answer IS NULL")
+
+    def totals(self) -> dict[str, Any]:
+        return dict(self._run("SELECT name, value FROM totals").fetchall())
+
+    def park(self, prompt: Prompt) -> None:
+        self._run("INSERT OR IGNORE INTO prompts VALUES (?, ?, ?, NULL)", prompt.id, prompt.role, prompt.prompt)
+
+    def pending_prompts(self) -> list[Prompt]:
+        rows = self._run("SELECT id, role, prompt FROM prompts WHERE answer IS NULL ORDER BY rowid")
+        return [Prompt(*row) for row in rows]
+
+    def pending_count(self) -> int:
+        return int(self._run("SELECT count(*) FROM prompts WHERE answer IS NULL").fetchone()[0])
+
+    def answer_to(self, prompt_id: str) -> str | None:
+        row = self._run("SELECT answer FROM prompts WHERE id = ?", prompt_id).fetchone()
+        return row[0] if row else None
+
+    def answer(self, prompt_id: str, text: str) -> None:
+        if not self._run("UPDATE prompts SET answer = ? WHERE id = ? AND answer IS NULL", text, prompt_id).rowcount:
+            raise InputError(f"No prompt with the id '{prompt_id}' is waiting in {self.folder}.")
+
+    def _unlock(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def close(self) -> None:
+        self._db.close()
+        self._unlock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
