@@ -1,0 +1,81 @@
+"""Candidates that the user supplies."""
+
+import difflib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from envharness.core.binding import Task
+from envharness.core.errors import InputError
+from envharness.core.files import json_lines
+from envharness.core.tools import ActionError, parse_action
+from envharness.core.types import Action
+from envharness.rigger.designers import Case, Unreadable, Withdrawal
+from envharness.rigger.designers.brief import brief_of
+from envharness.rigger.records import Candidate
+from envharness.rollout.engine import Engine
+
+_CONTENT_KEYS = ("rules_code", "in_env_actions")
+
+
+class Row(BaseModel):
+    """Other keys are ignored, so that corpora and `export candidates` load as they are."""
+
+    rules_code: str | None = None
+    in_env_actions: list[Action | str] | None = None
+    task: str | int | None = None
+    narrate: bool = False
+    change: str = ""
+
+    def is_for(self, task: Task) -> bool:
+        return self.task is None or str(self.task) in (task.id, str(task.seed))
+
+
+def read_candidates(path: Path) -> list[Row]:
+    rows = [_row(f"{path}, line {number}", found) for number, found in json_lines(path)]
+    if not rows:
+        raise InputError(f"{path} holds no candidates.")
+    return rows
+
+
+def _row(where: str, found: dict[str, Any]) -> Row:
+    missing = [key for key in (*_CONTENT_KEYS, "task") if key not in found]
+    for key in sorted(found.keys() - Row.model_fields.keys()):
+        if near := difflib.get_close_matches(key.lower(), missing, n=1, cutoff=0.72):
+            raise InputError(f"{where}: unknown key '{key}'. Did you mean '{near[0]}'?")
+    if not any(key in found for key in _CONTENT_KEYS):
+        raise InputError(f"{where}: a candidate needs rules_code, in_env_actions or both.")
+    try:
+        return Row.model_validate(found)
+    except ValidationError as error:
+        first = error.errors()[0]
+        example = json.dumps({"rules_code": "…", "in_env_actions": [{"name": "TOOL", "kwargs": {}}]})
+        raise InputError(f"{where}: {first['loc'][0]}: {first['msg']}. A row looks like {example}") from None
+
+
+@dataclass(frozen=True)
+class FileDesigner:
+    rows: list[Row]
+    engine: Engine
+    paid = False
+    refines = False
+
+    async def diagnose(self, case: Case) -> tuple[str, str]:
+        return case.counts.weakness(), ""
+
+    async def write(self, case: Case) -> Candidate | Withdrawal | Unreadable:
+        task, tried = case.result.task, len(case.result.attempts)
+        rows = [(number, row) for number, row in enumerate(self.rows, 1) if row.is_for(task)]
+        if tried >= len(rows):
+            return Withdrawal("The file has no more candidates for this task.")
+        number, row = rows[tried]
+        tools = (await brief_of(self.engine, task)).tools
+        try:
+            actions = [parse_action(action, tools) for action in row.in_env_actions or []]
+        except ActionError as error:
+            return Unreadable(f"Candidate {number} has an illegal Setup action. {error}")
+        change = row.change or f"Candidate {number} of the file."
+        return Candidate(rules_code=row.rules_code or "", in_env_actions=actions, narrate=row.narrate, change=change)

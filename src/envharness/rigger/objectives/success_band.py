@@ -1,0 +1,53 @@
+"""The policy wins sometimes, but not always."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envharness.core.errors import InputError
+from envharness.rigger.objectives import Miss, Objective, register_objective
+from envharness.rigger.settings import ObjectiveSettings, Rollouts
+from envharness.rigger.stopping import StoppingRule
+from envharness.store.episode import Episode
+
+
+@register_objective("success_band")
+class SuccessBand(Objective):
+    def __init__(self, settings: ObjectiveSettings, rollouts: Rollouts, instructions: str = "") -> None:
+        super().__init__(settings, rollouts, instructions)
+        band, most = settings.success_band, rollouts.most_to_validate
+        sequential = rollouts.stopping == "sequential"
+        self.rule = StoppingRule(band, most, sequential, rollouts.accept_at, rollouts.give_up_at)
+        if sequential and not self.rule.can_accept():
+            self.rule = replace(self.rule, sequential=False)
+            self.notes.append(
+                f"{most} rollouts can never make a rate in {list(band)} {rollouts.accept_at:.0%} certain, so a "
+                f"candidate is accepted if its rate over all {most} is in the band."
+            )
+        if not self.rule.can_accept():
+            raise InputError(f"No count of wins in {most} rollouts lies in {list(band)}. Raise rollouts.validate.")
+
+    def describe(self) -> str:
+        low, high = self.settings.success_band
+        return f"The policy should win between {low:.0%} and {high:.0%} of its tries."
+
+    def miss(self, episodes: Sequence[Episode]) -> Miss | None:
+        low, high = self.settings.success_band
+        wins, _ = _counts(episodes)
+        return None if wins and low <= wins / len(episodes) <= high else self._by_side(episodes)
+
+    def more_rollouts(self, episodes: Sequence[Episode]) -> int:
+        return self.rule.surely_needed(*_counts(episodes))
+
+    def refusal(self, episodes: Sequence[Episode]) -> Miss | None:
+        return None if self.rule.decision(*_counts(episodes)) else self._by_side(episodes)
+
+    def _by_side(self, episodes: Sequence[Episode]) -> Miss:
+        wins, _ = _counts(episodes)
+        if wins / len(episodes) > sum(self.settings.success_band) / 2:
+            return Miss("harder", f"Too easy: the policy won {wins} of {len(episodes)}.")
+        return Miss("easier", f"Too hard: the policy won {wins} of {len(episodes)}.")
+
+
+def _counts(episodes: Sequence[Episode]) -> tuple[int, int]:
+    wins = sum(episode.won for episode in episodes)
+    return wins, len(episodes) - wins
