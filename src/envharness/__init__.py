@@ -3,17 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
     from envharness._public import *  # noqa: F403
+    from envharness._studies import *  # noqa: F403
 else:
+    _PARTS = ("envharness._public", "envharness._studies")
+
     # Loaded on first use, so that `envharness --help` does not wait for pydantic.
     def __getattr__(name: str) -> Any:
-        if name.startswith("_") and name not in ("__all__", "__version__"):
-            raise AttributeError(name)
-        public = importlib.import_module("envharness._public")
-        if name != "__all__" and name not in public.__all__:
-            raise AttributeError(f"module 'envharness' has no attribute '{name}'")
-        return getattr(public, name)
+        if name == "__all__":
+            return [public for part in _PARTS for public in importlib.import_module(part).__all__]
+        for part in () if name.startswith("_") else map(importlib.import_module, _PARTS):
+            if name in part.__all__:
+                return getattr(part, name)
+        raise AttributeError(f"module 'envharness' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
-        return list(__getattr__("__all__"))
+        return __getattr__("__all__")

@@ -1,0 +1,54 @@
+"""`check`."""
+
+import asyncio
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from envharness.cli.console import say
+from envharness.cli.running import announce
+from envharness.evaluation.checkup import GoldReport, bridge_problems, check_gold
+from envharness.evaluation.preflight import Command, prepare
+from envharness.evaluation.study_file import load_study
+
+_MOST_NAMED = 10
+
+
+def check_study(path: Path, gold: bool, as_json: bool) -> int:
+    study = load_study(path)
+    # `run` needs more than `rig` does, such as an embedder, so it is checked only for a study that asks to learn.
+    asks_to_learn = study.learner != type(study.learner)() or study.comparison != type(study.comparison)()
+    command: Command = "eval" if study.tasks.train in (0, []) else "run" if asks_to_learn else "rig"
+    prepared = prepare(study, command)
+    problems = bridge_problems(prepared) if prepared.splits.train else []
+    report = asyncio.run(check_gold(prepared)) if gold else None
+    problems += _gold_problems(report) if report else []
+    splits = {name: len(getattr(prepared.splits, name)) for name in ("train", "validation", "test")}
+    if as_json:
+        found = {"ok": not problems, "problems": problems, "notes": prepared.notes, **splits}
+        print(json.dumps({**found, **(asdict(report) if report else {})}, indent=2))
+        return int(bool(problems))
+    announce(prepared)
+    policy, designer = prepared.study.policy, prepared.study.designer
+    say(f"{study.env.name}: {', '.join(f'{count} {name}' for name, count in splits.items())} tasks.")
+    say(f"Policy: {policy.model}. Designer: {designer.candidates or designer.model}.")
+    if report:
+        say(f"tasks: {report.tasks}\ngold_passed: {report.gold_passed}\nidle_passed: {report.idle_passed}")
+        if report.no_gold:
+            say(f"{len(report.no_gold)} tasks have no gold solution.")
+    for problem in problems:
+        say(f"Problem: {problem}")
+    if not problems:
+        say("No problems found. No model was called.")
+    return int(bool(problems))
+
+
+def _gold_problems(report: GoldReport) -> list[str]:
+    kinds = {
+        "The gold solution does not win": report.gold_failed,
+        "Doing nothing wins": report.won_idle,
+        "The environment raised": [f"{task} ({cause})" for task, cause in report.errors.items()],
+    }
+    return [
+        f"{what} in {len(tasks)} tasks: {', '.join(tasks[:_MOST_NAMED])}." for what, tasks in kinds.items() if tasks
+    ]

@@ -1,0 +1,98 @@
+"""Printing what `eval` and `run` found."""
+
+from envharness.cli.console import dollars, say, table
+from envharness.evaluation.comparison import ArmResult, Comparison, Difference
+from envharness.evaluation.statistics import Estimate
+
+
+def _rate(arm: ArmResult) -> str:
+    if arm.rate is None:
+        return "nothing scored"
+    worst = f"; worst case {arm.worst_case:.1%}" if arm.unscored else ""
+    return f"{arm.rate:.1%} ({arm.low:.1%} to {arm.high:.1%}){worst}"
+
+
+def _gap(gap: Estimate | None, scale: float = 100, digits: int = 1) -> str:
+    if gap is None:
+        return "-"
+    mean, low, high = (f"{scale * value:+.{digits}f}" for value in (gap.mean, gap.low, gap.high))
+    return f"{mean} ({low} to {high})"
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def show_comparison(comparison: Comparison) -> None:
+    arms = comparison.arms
+    rows = [
+        (
+            name,
+            _rate(arm),
+            arm.tasks,
+            f"{arm.episodes:,}" + (f" (+{arm.unscored:,} unscored)" if arm.unscored else ""),
+            _number(arm.score, ".2f"),
+            _number(arm.steps, ".1f"),
+            f"{arm.test_tokens:,}",
+        )
+        for name, arm in arms.items()
+    ]
+    table(["arm", "success (95% interval)", "tasks", "episodes", "score", "steps", "tokens"], rows)
+    if comparison.differences:
+        _show_differences([one for one in comparison.differences if one.among == "all"])
+        _show_learning(comparison)
+    _show_groups(comparison)
+    if comparison.curve:
+        say("At equal numbers of environments, with rigging not charged:")
+        points = [
+            (f"{point.environments:.3g}", *(_rate(point.arms[name]) for name in ("original", "rigged")))
+            + ((_gap(point.difference.success), point.difference.in_words()) if point.difference else ("-", "-"))
+            for point in comparison.curve
+        ]
+        table(["environments", "original", "rigged", "points", "rigged is"], points)
+    for note in comparison.notes:
+        say(f"Note: {note}")
+
+
+def _show_differences(differences: list[Difference]) -> None:
+    rows = [
+        (f"{one.arm} - {one.against}", _gap(one.success), _gap(one.score, 1, 2), _gap(one.steps, 1), one.in_words())
+        for one in differences
+    ]
+    table(["paired difference", "success, points", "score", "steps", "result"], rows)
+
+
+def _show_learning(comparison: Comparison) -> None:
+    say("What one learning run used, rigging included, and the points that it gained over `none`:")
+    rows = [
+        (
+            name,
+            f"{arm.environments:.0f}",
+            f"{arm.learning.rollouts:,}",
+            f"{arm.learning.steps:,}",
+            f"{arm.learning.tokens:,}" + (f" ({dollars(arm.learning.cost)})" if arm.learning.cost else ""),
+            _number(arm.signal_share, ".0%"),
+            _number(arm.gain_per_1000_rollouts and 100 * arm.gain_per_1000_rollouts, "+.1f"),
+            _number(arm.gain_per_million_tokens and 100 * arm.gain_per_million_tokens, "+.2f"),
+        )
+        for name, arm in comparison.arms.items()
+        if name != "none"
+    ]
+    table(["arm", "envs", "rollouts", "steps", "tokens", "signal", "per 1,000 rollouts", "per M tokens"], rows)
+
+
+def _show_groups(comparison: Comparison) -> None:
+    groups = {group: found for arm in comparison.arms.values() for group, found in arm.by_group.items()}
+    if not groups:
+        return
+
+    def cell(name: str, group: str) -> str:
+        found, gap = comparison.arms[name].by_group.get(group), comparison.difference(name, "none", group)
+        flag = "" if gap is None or gap.success.mean >= 0 else " REGRESSION" if gap.regression else " lower"
+        return f"{found.mean:.0%} ({found.low:.0%}-{found.high:.0%}){flag}" if found else "-"
+
+    rows = [(group, found.tasks, *(cell(name, group) for name in comparison.arms)) for group, found in groups.items()]
+    table(["among", "tasks", *comparison.arms], rows)
+    for one in comparison.differences:
+        if one.regression and one.among != "all":
+            say(f"Regression: {one.arm} is below {one.against} on {one.among}, by {_gap(one.success)} points.")

@@ -1,0 +1,42 @@
+"""`export`."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from envharness.cli.console import tell
+from envharness.core.errors import InputError
+from envharness.evaluation import results
+
+
+def export_run(
+    folder: Path, kind: str, accepted: bool, arm: str | None, repeat: int | None, to: Path | None, folders: Path | None
+) -> None:
+    whose = arm or "rigged", repeat or 1
+    if (to and kind not in ("skills", "policy")) or (folders and kind != "skills"):
+        raise InputError(f"`export {kind}` only prints. Redirect it with > FILE.")
+    if kind == "policy":
+        if to is None:
+            raise InputError("A policy is not JSON Lines. Give --to FILE.npz.")
+        to.write_bytes(results.policy_file(folder, *whose))
+    elif to or folders:
+        bank = results.skill_bank(folder, *whose)
+        if to:
+            bank.save(to)
+        if folders:
+            bank.export_folders(folders)
+        tell(f"Wrote {len(bank.skills)} skills.")
+    elif kind == "skills":
+        _print_lines(results.skills(folder, arm, repeat))
+    elif kind == "environments":
+        _print_lines(results.environments(folder, kept=not accepted))
+    else:
+        readers = {"episodes": results.episodes, "candidates": results.candidates, "diagnoses": results.diagnoses}
+        _print_lines(readers[kind](folder))
+
+
+def _print_lines(rows: Iterable[dict[str, Any]]) -> None:
+    sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
+    sys.stdout.flush()

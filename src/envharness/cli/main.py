@@ -1,0 +1,198 @@
+"""The commands and their arguments. Each imports its work only when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envharness import __version__
+from envharness.core.errors import Incomplete, InputError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file; `envharness init` writes one.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder. Repeating a command resumes it.")]
+Smoke = Annotated[bool, typer.Option("--smoke", help="Shrink the study, to see that everything is connected.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before spending.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Kind(StrEnum):
+    EPISODES = "episodes"
+    CANDIDATES = "candidates"
+    ENVIRONMENTS = "environments"
+    DIAGNOSES = "diagnoses"
+    SKILLS = "skills"
+    POLICY = "policy"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"envharness {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    """Turn a frozen environment into practice aimed at your agent's weaknesses, and measure the gain.
+
+    Exit codes: 0 done, 1 a check failed, 2 bad input, 3 incomplete but resumable, 130 interrupted.
+    """
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the run here.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N")] = 0,
+    backend: Annotated[str, typer.Option(metavar="NAME", help="local or ray.")] = "local",
+) -> None:
+    """Rig, learn and compare on the built-in world, with no key."""
+    from envharness.cli.running import run_demo
+
+    raise typer.Exit(run_demo(out, seed, backend))
+
+
+@app.command()
+def init(
+    env: Annotated[str, typer.Argument(help="A registered name, module:Class or file.py:Class.")] = "household",
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("study.yaml"),
+    source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Convert a corpus.yaml.")] = None,
+) -> None:
+    """Write a commented study file."""
+    from envharness.cli.starting import write_study
+
+    write_study(env, out, source)
+
+
+@app.command()
+def check(
+    study: StudyFile,
+    gold: Annotated[bool, typer.Option("--gold", help="Also play each task's gold solution, and nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a study, its bridge, keys and data, without calling a model."""
+    from envharness.cli.checking import check_study
+
+    raise typer.Exit(check_study(study, gold, as_json))
+
+
+@app.command()
+def diagnose(study: StudyFile, out: Out, smoke: Smoke = False, yes: Yes = False) -> None:
+    """Name the policy's weakness on each training task."""
+    from envharness.cli.running import run_command
+
+    raise typer.Exit(run_command("diagnose", study, out, smoke, yes))
+
+
+@app.command()
+def rig(study: StudyFile, out: Out, smoke: Smoke = False, yes: Yes = False) -> None:
+    """Turn training tasks into validated practice environments."""
+    from envharness.cli.running import run_command
+
+    raise typer.Exit(run_command("rig", study, out, smoke, yes))
+
+
+@app.command("eval")
+def evaluate(
+    study: StudyFile,
+    out: Out,
+    on: Annotated[Path | None, typer.Option(metavar="DIR", help="Play that run's accepted environments.")] = None,
+    smoke: Smoke = False,
+    yes: Yes = False,
+) -> None:
+    """Play the policy on the test tasks."""
+    from envharness.cli.running import run_command
+
+    raise typer.Exit(run_command("eval", study, out, smoke, yes, on))
+
+
+@app.command()
+def run(study: StudyFile, out: Out, smoke: Smoke = False, yes: Yes = False) -> None:
+    """Rig, learn, and compare the arms on the test tasks."""
+    from envharness.cli.running import run_command
+
+    raise typer.Exit(run_command("run", study, out, smoke, yes))
+
+
+@app.command()
+def status(folder: Folder, as_json: AsJson = False) -> None:
+    """Show a run's progress, spend and results."""
+    from envharness.cli.status import show_status
+
+    show_status(folder, as_json)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    kind: Kind,
+    accepted: Annotated[
+        bool, typer.Option("--accepted", help="environments: leave out tasks kept as they are.")
+    ] = False,
+    arm: Annotated[
+        str | None, typer.Option(metavar="NAME", help="skills, policy: whose. Files default to rigged.")
+    ] = None,
+    repeat: Annotated[int | None, typer.Option(metavar="N", help="skills, policy: which learning run.")] = None,
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a skill bank or a policy.")] = None,
+    folders: Annotated[Path | None, typer.Option(metavar="DIR", help="skills: write Agent Skills folders.")] = None,
+) -> None:
+    """Print what a run holds as JSON Lines."""
+    from envharness.cli.exporting import export_run
+
+    export_run(folder, kind.value, accepted, arm, repeat, to, folders)
+
+
+@app.command()
+def play(
+    source: Annotated[str, typer.Argument(help="An environment's name, a study, a checkpoint file or a run folder.")],
+    task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the first.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the layers' noise.")] = 0,
+) -> None:
+    """Be the policy: type one action on each line."""
+    from envharness.cli.playing import play_by_hand
+
+    play_by_hand(source, task, seed)
+
+
+@app.command()
+def inbox(
+    folder: Folder,
+    prompt: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this prompt, or answer it.")] = None,
+    answer: Annotated[str | None, typer.Option(metavar="TEXT", help="The reply; - reads standard input.")] = None,
+    file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A file that holds the reply.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List, show and answer the prompts that wait for the `inbox` model."""
+    from envharness.cli.answering import use_inbox
+
+    use_inbox(folder, prompt, answer, file, as_json)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        _leave(f"Error: {error}", 2)
+    except Incomplete as error:
+        _leave(f"Stopped: {error}\nNothing is lost. Run the same command to go on.", 3)
+    except KeyboardInterrupt:
+        _leave("Interrupted.", 130)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _leave(f"Error: {error}", 2)
+
+
+def _leave(message: str, code: int) -> None:
+    from envharness.cli.console import printable
+
+    print(printable(message), file=sys.stderr)
+    sys.exit(code)

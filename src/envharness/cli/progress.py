@@ -1,0 +1,55 @@
+"""Live progress and spend."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections.abc import AsyncIterator
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from envharness.cli.console import dollars, tell
+from envharness.evaluation.workbench import Workbench
+
+_REFRESH_SECONDS = 0.5
+_LOG_SECONDS = 15
+
+
+def _line(bench: Workbench, seconds: float) -> str:
+    outcomes, totals = bench.engine.outcomes, bench.engine.store.totals()
+    parts = [
+        f"{int(seconds) // 60}:{int(seconds) % 60:02}",
+        bench.stage,
+        f"{outcomes.total():,} episodes ({outcomes['success']:,} won, {outcomes['unscored']:,} unscored)",
+    ]
+    if tokens := totals["input"] + totals["output"]:
+        parts.append(f"{tokens:,} tokens for {dollars(None if totals['unpriced'] else totals['cost'])}")
+    return "  ".join(parts)
+
+
+async def _report(bench: Workbench, live: Live | None) -> None:
+    started = logged = time.monotonic()
+    store, waiting = bench.engine.store, 0
+    while True:
+        await asyncio.sleep(_REFRESH_SECONDS)
+        now, before, waiting = time.monotonic(), waiting, store.pending_count()
+        if waiting and not before:
+            tell(f"Waiting for replies. See the prompts with: envharness inbox {store.folder}")
+        if live:
+            live.update(Text(_line(bench, now - started)), refresh=True)
+        elif now - logged >= _LOG_SECONDS and not waiting:
+            logged = now
+            tell(_line(bench, now - started))
+
+
+@contextlib.asynccontextmanager
+async def show_progress(bench: Workbench) -> AsyncIterator[None]:
+    live = Live(console=Console(stderr=True), transient=True, auto_refresh=False) if sys.stderr.isatty() else None
+    with live or contextlib.nullcontext():
+        reporting = asyncio.create_task(_report(bench, live))
+        try:
+            yield
+        finally:
+            reporting.cancel()

@@ -1,0 +1,85 @@
+"""Printing what `diagnose` and `rig` found."""
+
+import statistics
+from collections.abc import Sequence
+
+from envharness.cli.console import dollars, say, table
+from envharness.core.data import shorten
+from envharness.evaluation.statistics import wilson
+from envharness.rigger.audit import summarize
+from envharness.rigger.records import TaskResult
+
+_MOST_ROWS = 60
+
+
+def _name(result: TaskResult) -> str:
+    name = result.task.id
+    return name if len(name) <= 36 else f"{name[:20]}…{name[-13:]}"
+
+
+def _change(result: TaskResult) -> str:
+    if attempt := result.accepted:
+        verb = {"easier": "eased", "harder": "hardened", None: "variant"}[result.needs]
+        return f"{verb}: {attempt.candidate.change}"
+    if result.status == "kept":
+        return "kept: on target as it is"
+    if result.status in ("pending", "unscored"):
+        return f"{result.status}: {result.note}"
+    if result.attempts:
+        return f"none of {len(result.attempts)} accepted. {result.attempts[-1].reason}"
+    return f"none. {result.note or 'No win replays on a bare copy.'}"
+
+
+def _after(result: TaskResult) -> object:
+    return (result.audit_after or result.accepted.tally) if result.accepted else "-"
+
+
+def _share(count: int, total: int) -> str:
+    low, high = wilson(count, total)
+    return f"{count} of {total} ({count / total:.0%}; 95% interval {low:.0%} to {high:.0%})"
+
+
+def _rows_left_out(results: Sequence[TaskResult]) -> None:
+    if len(results) > _MOST_ROWS:
+        say(f"{len(results) - _MOST_ROWS:,} more tasks are in `envharness export DIR diagnoses`.")
+
+
+def show_diagnoses(results: Sequence[TaskResult]) -> None:
+    rows = [(_name(one), one.observed, one.needs or "-", one.weakness or one.note) for one in results[:_MOST_ROWS]]
+    table(["task", "won", "should be", "weakness"], rows)
+    _rows_left_out(results)
+
+
+def show_rigging(results: Sequence[TaskResult]) -> None:
+    rows = [
+        (
+            _name(one),
+            shorten(one.weakness, 160),
+            shorten(_change(one), 200),
+            one.audit_before or one.observed,
+            _after(one),
+        )
+        for one in results[:_MOST_ROWS]
+    ]
+    table(["task", "weakness", "change", "won before", "won after"], rows)
+    _rows_left_out(results)
+    summary = summarize(results)
+    paid = f", {summary.spend.tokens:,} tokens" if summary.spend.tokens else ""
+    paid += f", {dollars(summary.spend.cost)}" if summary.spend.cost else ""
+    say(
+        f"Accepted {summary.accepted} environments for {summary.tasks} tasks: {summary.eased} eased, "
+        f"{summary.hardened} hardened. Kept {summary.kept} tasks as they are."
+    )
+    say(
+        f"{summary.accepted_per_1000_rollouts:.0f} accepted per 1,000 rollouts "
+        f"({summary.spend.rollouts:,} rollouts{paid})."
+    )
+    if summary.audited:
+        say(f"Audited in band, before: {_share(summary.in_band_before, summary.audited)}")
+        say(f"Audited in band, after:  {_share(summary.in_band_after, summary.audited)}")
+    else:
+        say("These rates come from the rollouts that chose the environments, so they flatter them: none was audited.")
+    if summary.accepted_audited:
+        say(f"Of the accepted alone:   {_share(summary.accepted_in_band, summary.accepted_audited)}")
+    if left := summary.left_to_policy:
+        say(f"Left to the policy: {statistics.fmean(left):.0%} of the task on average, and {min(left):.0%} at least.")

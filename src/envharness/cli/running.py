@@ -1,0 +1,99 @@
+"""`demo`, `diagnose`, `rig`, `eval` and `run`."""
+
+import asyncio
+import contextlib
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.resources import as_file, files
+from pathlib import Path
+
+import typer
+
+from envharness.cli.comparison_tables import show_comparison
+from envharness.cli.console import dollars, say, tell
+from envharness.cli.progress import show_progress
+from envharness.cli.rig_tables import show_diagnoses, show_rigging
+from envharness.cli.status import show_totals
+from envharness.core.errors import Incomplete
+from envharness.evaluation.commands import RunResult, accepted_in, execute
+from envharness.evaluation.forecast import forecast
+from envharness.evaluation.preflight import Command, Prepared, prepare
+from envharness.evaluation.status import run_status
+from envharness.evaluation.study_file import load_study, parse_study, read_yaml
+from envharness.learn.practice import Practice
+
+
+def run_command(command: Command, path: Path, out: Path, smoke: bool, yes: bool, on: Path | None = None) -> int:
+    study = load_study(path)
+    prepared = prepare(study.shrunk() if smoke else study, command)
+    elsewhere = accepted_in(on)[: 2 if smoke else None] if on else None
+    announce(prepared)
+    limits = study.limits
+    unlimited = prepared.models() and limits.max_cost is None and limits.max_tokens is None
+    if unlimited and not yes and sys.stdin.isatty() and not _confirmed():
+        tell("Nothing was spent.")
+        return 130
+    return _conclude(_perform(prepared, out, elsewhere), out)
+
+
+def announce(prepared: Prepared) -> None:
+    for note in prepared.notes:
+        tell(f"Note: {note}")
+    expected = forecast(prepared)
+    if prepared.models():
+        tell(
+            f"Rough estimate, from scratch: {expected.episodes:,} episodes and {expected.tokens:,} tokens, for "
+            f"{dollars(expected.cost)} without prompt caching. Long observations can multiply that."
+        )
+    elif prepared.command == "run":
+        tell(f"Rough estimate: {expected.episodes:,} episodes, and no cost in model calls.")
+    if expected.smallest_detectable:
+        tell(f"The smallest detectable difference is about {100 * expected.smallest_detectable:.0f} points.")
+
+
+def _confirmed() -> bool:
+    try:
+        return typer.confirm("The study sets neither limits.max_cost nor limits.max_tokens. Go on?", err=True)
+    except typer.Abort:
+        return False
+
+
+def _perform(prepared: Prepared, out: Path, on: Sequence[Practice] | None = None) -> RunResult:
+    try:
+        result = asyncio.run(execute(prepared, out, on=on, watch=show_progress))
+    except KeyboardInterrupt:
+        tell("Interrupted. Nothing is lost: run the same command to go on.")
+        raise typer.Exit(130) from None
+    if result.comparison:
+        show_comparison(result.comparison)
+    else:
+        (show_diagnoses if prepared.command == "diagnose" else show_rigging)(result.tasks)
+    for note in result.notes:
+        tell(f"Warning: {note}")
+    return result
+
+
+def _conclude(result: RunResult, out: Path) -> int:
+    show_totals(run_status(out))
+    if not result.complete:
+        raise Incomplete("Faults of the model's server left episodes unscored.")
+    if not result.scored:
+        tell("No episode could be scored. `envharness check` may show why.")
+    return 0 if result.scored else 1
+
+
+def run_demo(out: Path | None, seed: int, backend: str) -> int:
+    with as_file(files(__package__) / "demo.yaml") as path:
+        study = parse_study({**read_yaml(path), "seed": seed, "backend": backend})
+    with contextlib.nullcontext(out) if out else tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        say("Rigging `household` for a small linear policy.\n")
+        _perform(prepare(study, "rig"), folder)
+        say("\nLearning by GRPO in each arm, and testing on layouts that none has seen.\n")
+        prepared = prepare(study, "run")
+        announce(prepared)
+        code = _conclude(_perform(prepared, folder), folder)
+    if out:
+        say(f"Next: envharness export {out} environments")
+    return code

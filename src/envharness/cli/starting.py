@@ -1,0 +1,53 @@
+"""`init`."""
+
+import json
+import os
+import string
+import textwrap
+from importlib.resources import files
+from pathlib import Path
+
+import yaml
+
+from envharness.cli.console import say, tell
+from envharness.core.errors import InputError
+from envharness.core.registry import bridges
+from envharness.evaluation.corpus import convert_corpus
+from envharness.evaluation.study_file import parse_study, read_yaml
+
+_WARNING = (
+    "Setups, checks and witnesses replay actions, so they repeat any real side effects. "
+    "Use only an environment that reset puts back as it was."
+)
+
+
+def write_study(env: str, out: Path, source: Path | None) -> None:
+    body = _converted(source) if source else _fresh(env, out)
+    heading = textwrap.fill(f"An envharness study. Paths are relative to this file. {_WARNING}", 110)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(f"{textwrap.indent(heading, '# ')}\n\n{body}")
+    except FileExistsError:
+        raise InputError(f"{out} already exists. Choose another name with --out.") from None
+    tell(f"Warning: {_WARNING}")
+    say(f"Wrote {out}. Next: envharness check {out}")
+
+
+def _fresh(env: str, out: Path) -> str:
+    bridge = bridges.resolve(env)
+    file, _, name = env.rpartition(":")
+    if file.endswith(".py"):
+        env = f"{os.path.relpath(file, out.parent)}:{name}"
+    template = string.Template(files(__package__).joinpath("study_template.yaml").read_text(encoding="utf-8"))
+    return template.substitute(
+        name=json.dumps(env), options=json.dumps(bridge.example_options), max_steps=bridge.max_steps
+    )
+
+
+def _converted(source: Path) -> str:
+    study, dropped = convert_corpus(read_yaml(source))
+    parse_study(study, f"{source}, once converted")
+    if dropped:
+        say(f"Dropped, because a study has no such setting: {', '.join(dropped)}")
+    return yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=False)

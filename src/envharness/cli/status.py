@@ -1,0 +1,37 @@
+"""`status`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from envharness.cli.console import dollars, say
+from envharness.core.data import shorten
+from envharness.evaluation.status import run_status
+
+
+def show_totals(status: dict[str, Any]) -> None:
+    episodes, tokens = status["episodes"], status["tokens"]
+    say(f"Episodes: {', '.join(f'{count:,} {outcome}' for outcome, count in episodes.items())}.")
+    for fault in status["unscored"]:
+        say(f"  {fault['episodes']:,} unscored by {fault['stop_reason']}, such as: {shorten(fault['example'], 400)}")
+    say(
+        f"Spent: {tokens['input']:,} input tokens ({tokens['cached']:,} cached) and {tokens['output']:,} output tokens "
+        f"in {status['calls']:,} calls, for {dollars(status['cost'])}."
+    )
+
+
+def show_status(folder: Path, as_json: bool) -> None:
+    status = run_status(folder)
+    if as_json:
+        print(json.dumps(status, indent=2))
+        return
+    say(f"`{status['command']}` is {'complete' if status['complete'] else 'not complete'}.")
+    show_totals(status)
+    if status["pending_prompts"]:
+        say(f"{status['pending_prompts']} prompts wait in: envharness inbox {folder}")
+    if status["arms"]:
+        from envharness.cli.comparison_tables import show_comparison
+        from envharness.evaluation.comparison import Comparison
+
+        say()
+        show_comparison(Comparison.model_validate(status))

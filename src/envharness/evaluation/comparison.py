@@ -1,0 +1,174 @@
+"""From the arms' test results to the comparison that a run reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from envharness.core.binding import Task
+from envharness.evaluation.scoreboard import Scoreboard
+from envharness.evaluation.statistics import Estimate, estimate, rate
+from envharness.rigger.records import Spend
+
+
+@dataclass
+class ArmRun:
+    """One learning run of one arm."""
+
+    board: Scoreboard
+    spend: Spend = field(default_factory=Spend)
+    environments: int = 0
+    rounds: int = 0
+    groups: int = 0
+    groups_with_signal: int = 0
+
+
+class Difference(BaseModel):
+    arm: str
+    against: str
+    among: str = "all"
+    """Or `split NAME`, or `type NAME`."""
+    success: Estimate
+    score: Estimate | None
+    steps: Estimate | None
+    regression: bool
+    """The whole interval lies below zero."""
+
+    def in_words(self) -> str:
+        if not self.success.detectable:
+            return "no detectable difference"
+        return "worse" if self.regression else "better"
+
+
+class ArmResult(BaseModel):
+    rate: float | None
+    low: float | None
+    high: float | None
+    tasks: int
+    runs: int
+    episodes: int
+    """Scored ones."""
+    unscored: int
+    worst_case: float
+    """The rate if every unscored episode were a loss."""
+    score: float | None
+    steps: float | None
+    by_group: dict[str, Estimate]
+    test_tokens: int
+    test_cost: float
+    learning: Spend
+    """For one run, on average, rigging included."""
+    environments: float
+    rounds: float
+    signal_share: float | None
+    """Of GRPO's groups, the share with both a win and a loss."""
+    gain_per_million_tokens: float | None = None
+    gain_per_1000_rollouts: float | None = None
+
+
+class CurvePoint(BaseModel):
+    """The paper's accounting: equal numbers of environments, and rigging is free."""
+
+    environments: float
+    arms: dict[str, ArmResult]
+    difference: Difference | None
+
+
+class Comparison(BaseModel):
+    arms: dict[str, ArmResult] = Field(default_factory=dict)
+    differences: list[Difference] = Field(default_factory=list)
+    curve: list[CurvePoint] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+    def difference(self, arm: str, against: str, among: str = "all") -> Difference | None:
+        return next((d for d in self.differences if (d.arm, d.against, d.among) == (arm, against, among)), None)
+
+
+def _table(runs: Sequence[ArmRun], measure: str) -> NDArray[np.float64]:
+    return np.array([run.board.means(measure) for run in runs])
+
+
+def _groups(tasks: Sequence[Task]) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for kind in ("split", "type"):
+        names = [getattr(task, kind) for task in tasks]
+        for name in sorted(set(names)) if len(set(names)) > 1 else ():
+            groups[f"{kind} {name}"] = [position for position, other in enumerate(names) if other == name]
+    return groups
+
+
+def arm_result(runs: Sequence[ArmRun], tasks: Sequence[Task]) -> ArmResult:
+    wins = _table(runs, "wins")
+    success, score, steps = rate(wins), estimate(_table(runs, "score")), estimate(_table(runs, "steps"))
+    scored, unscored = (int(sum(getattr(run.board, name).sum() for run in runs)) for name in ("scored", "unscored"))
+    total = Spend()
+    for run in runs:
+        total.add(run.spend)
+    counts = {name: round(getattr(total, name) / len(runs)) for name in ("rollouts", "steps", "tokens")}
+    groups = sum(run.groups for run in runs)
+    return ArmResult(
+        rate=success.mean if success else None,
+        low=success.low if success else None,
+        high=success.high if success else None,
+        tasks=success.tasks if success else 0,
+        runs=len(runs),
+        episodes=scored,
+        unscored=unscored,
+        worst_case=sum(run.board.wins.sum() for run in runs) / max(scored + unscored, 1),
+        score=score.mean if score else None,
+        steps=steps.mean if steps else None,
+        by_group={name: found for name, members in _groups(tasks).items() if (found := rate(wins[:, members]))},
+        test_tokens=sum(run.board.tokens for run in runs),
+        test_cost=round(sum(run.board.cost for run in runs), 9),
+        learning=Spend(**counts, cost=round(total.cost / len(runs), 9)),
+        environments=sum(run.environments for run in runs) / len(runs),
+        rounds=sum(run.rounds for run in runs) / len(runs),
+        signal_share=sum(run.groups_with_signal for run in runs) / groups if groups else None,
+    )
+
+
+def differences(arms: dict[str, list[ArmRun]], arm: str, against: str, tasks: Sequence[Task]) -> list[Difference]:
+    """Paired by task and by run: over all tasks first, then within each split and type."""
+    gaps = {name: _table(arms[arm], name) - _table(arms[against], name) for name in ("wins", "score", "steps")}
+    found = []
+    for among, members in {"all": list(range(len(tasks))), **_groups(tasks)}.items():
+        if success := estimate(gaps["wins"][:, members], bound=1):
+            score, steps = (
+                estimate(gaps[name][:, members]) if success.tasks > 1 else None for name in ("score", "steps")
+            )
+            found.append(
+                Difference(
+                    arm=arm,
+                    against=against,
+                    among=among,
+                    success=success,
+                    score=score,
+                    steps=steps,
+                    regression=success.high < 0,
+                )
+            )
+    return found
+
+
+def compare(arms: dict[str, list[ArmRun]], tasks: Sequence[Task]) -> Comparison:
+    """Every arm against `none`, and `rigged` against every other."""
+    comparison = Comparison(arms={name: arm_result(runs, tasks) for name, runs in arms.items()})
+    pairs = [(name, "none") for name in arms if name != "none" and "none" in arms]
+    pairs += [("rigged", name) for name in arms if name not in ("none", "rigged") and "rigged" in arms]
+    for arm, against in pairs:
+        comparison.differences += differences(arms, arm, against, tasks)
+    for name, result in comparison.arms.items():
+        if gain := comparison.difference(name, "none"):
+            if result.learning.tokens:
+                result.gain_per_million_tokens = 1e6 * gain.success.mean / result.learning.tokens
+            if result.learning.rollouts:
+                result.gain_per_1000_rollouts = 1000 * gain.success.mean / result.learning.rollouts
+    return comparison
+
+
+def curve_point(arms: dict[str, list[ArmRun]], tasks: Sequence[Task]) -> CurvePoint:
+    comparison = compare(arms, tasks)
+    count = comparison.arms["rigged"].environments
+    return CurvePoint(environments=count, arms=comparison.arms, difference=comparison.difference("rigged", "original"))

@@ -1,0 +1,66 @@
+"""A rough idea of what a run will cost, before it starts."""
+
+from dataclasses import dataclass
+
+from envharness.evaluation.preflight import Prepared
+from envharness.evaluation.statistics import smallest_detectable
+from envharness.models.prices import price_of
+
+# Guesses for a text world. Prompts grow with each step, so an episode's input grows with the square of its length.
+_SHARE_OF_STEPS_USED = 0.6
+_OPENING_TOKENS, _TOKENS_PER_STEP, _REPLY_TOKENS = 600, 200, 60
+_WRITING_TOKENS = (8000, 800)
+_CANDIDATES_PER_TASK, _ROLLOUTS_PER_CANDIDATE = 2, 4.5
+
+
+@dataclass(frozen=True)
+class Forecast:
+    episodes: int
+    tokens: int
+    cost: float | None
+    """None if a price is unknown."""
+    smallest_detectable: float | None
+
+
+def forecast(prepared: Prepared) -> Forecast:
+    study, command, rollouts = prepared.study, prepared.command, prepared.study.rollouts
+    train, test = len(prepared.splits.train), len(prepared.splits.test)
+    steps = max(_SHARE_OF_STEPS_USED * prepared.max_steps, 1)
+    candidates = 0 if command == "diagnose" else min(_CANDIDATES_PER_TASK, rollouts.attempts)
+    rigging = train * (rollouts.observe + candidates * min(_ROLLOUTS_PER_CANDIDATE, rollouts.most_to_validate))
+    practice, tests, designs, distillations = rigging, 0, train * (1 + candidates), 0
+    if command == "rig":
+        practice += 1.5 * train * rollouts.audit
+    elif command == "eval":
+        practice, tests, designs = 0, test * rollouts.evaluate, 0
+    elif command == "run":
+        comparison = study.comparison
+        searches = study.designer.model == "search" and not study.designer.candidates
+        learners = len({*comparison.arms, "rigged", *(["gold_prefix"] if searches else [])} - {"none"}) + len(
+            comparison.outside
+        )
+        each = study.learner.grpo.steps / steps if study.policy.model == "linear" else rigging * study.rounds
+        practice = (
+            comparison.repeats * each * (learners + (2 * comparison.curve if study.policy.model == "linear" else 0))
+        )
+        tests = comparison.repeats * (1 + learners + 2 * comparison.curve) * test * rollouts.evaluate
+        designs *= comparison.repeats * study.rounds
+        distillations = comparison.repeats * train * (learners * study.rounds + 2 * comparison.curve)
+
+    episode = steps * (_OPENING_TOKENS + (_TOKENS_PER_STEP + _REPLY_TOKENS) * (steps - 1) / 2), steps * _REPLY_TOKENS
+    models = prepared.models()
+    calls = {
+        "policy": (practice + (0 if command == "run" and study.comparison.tested else tests), episode),
+        "tested": (tests, episode),
+        "designer": (designs, _WRITING_TOKENS),
+        "learner": (distillations, _WRITING_TOKENS),
+    }
+    tokens, costs = 0.0, []
+    for role, settings in models.items():
+        count, (read, written) = calls[role]
+        price = price_of(settings)
+        tokens += count * (read + written)
+        costs.append(price and count * (read * price.input + written * price.output) / 1e6)
+    cost = None if None in costs else sum(cost or 0.0 for cost in costs)
+    detectable = smallest_detectable(test, study.comparison.repeats, rollouts.evaluate) if command == "run" else None
+    return Forecast(round(practice + tests), round(tokens), cost, detectable)

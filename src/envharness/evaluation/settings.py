@@ -1,0 +1,146 @@
+"""A study: everything that a run depends on."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from envharness.learn.settings import LearnerSettings
+from envharness.models.settings import ModelSettings, Section
+from envharness.policies.settings import PolicySettings
+from envharness.rigger.settings import DesignerSettings, ObjectiveSettings, Rollouts
+from envharness.rollout.settings import Backend, Limits
+
+MAX_TASKS = 1_000_000
+Selection = Annotated[StrictInt, Field(ge=0, le=MAX_TASKS)] | list[StrictInt | str] | Literal["all"]
+Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "gold_prefix"]
+_PAPER_ROLLOUTS = {"observe": 5, "validate": 5, "attempts": 5, "stopping": "fixed"}
+_ROLES = ("policy", "designer", "learner")
+
+
+class EnvSettings(Section):
+    """`env: NAME` is short for `env: {name: NAME}`."""
+
+    name: str
+    """A registered name, `module:Class` or `file.py:Class`."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Given to every `reset`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
+class TaskSettings(Section):
+    """Each is a count, a list of ids, or `all`."""
+
+    train: Selection | None = None
+    """Default: 20, or as many as there are."""
+    test: Selection | None = None
+    """Default: 40, or as many as there are."""
+    validation: Selection | None = None
+    """From the training split, and kept from designer and learner. Default: a fifth of `train`, if any are needed."""
+    leave_out: str | None = None
+    """A task type that training never meets, and that alone is tested."""
+
+
+class ComparisonSettings(Section):
+    arms: list[Arm] = Field(default=["none", "original", "in_band", "rigged"])
+    """`none` and `rigged` always run, and `gold_prefix` does if the designer reads gold solutions."""
+    outside: dict[str, str] = Field(default_factory=dict)
+    """More arms: from a name to a JSON Lines file of episodes or of environments."""
+    repeats: int = Field(default=3, ge=1, le=1000)
+    """Independent runs of each arm, rigging included."""
+    curve: int = Field(default=1, ge=0, le=100)
+    """At how many equal numbers of environments to compare as well, with rigging not charged."""
+    tested: PolicySettings | None = None
+    """Another policy to test the skills on. Default: the one that practised."""
+
+
+class Study(Section):
+    env: EnvSettings
+    tasks: TaskSettings = TaskSettings()
+    policy: PolicySettings = PolicySettings()
+    designer: DesignerSettings = DesignerSettings()
+    learner: LearnerSettings = LearnerSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    rollouts: Rollouts = Rollouts()
+    rounds: int = Field(default=1, ge=1, le=1000)
+    """Of rigging and learning."""
+    comparison: ComparisonSettings = ComparisonSettings()
+    limits: Limits = Limits()
+    backend: Backend = Backend()
+    preset: Literal["paper"] | None = None
+    """`paper` validates with a fixed 5 rollouts, in up to 5 attempts."""
+    seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = {key: value for key, value in given.items() if value is not None}  # a heading with nothing under it
+        for role in _ROLES:
+            if isinstance(given.get(role), str):
+                given[role] = {"model": given[role]}
+        if given.get("preset") == "paper" and isinstance(given.get("rollouts", {}), dict):
+            given["rollouts"] = {**_PAPER_ROLLOUTS, **given.get("rollouts", {})}
+        return given
+
+    def with_models(self) -> Self:
+        """The study with every role's model named: by the study, else by `$MODEL`, else after the role before it."""
+        default = os.environ.get("MODEL", "").strip() or None
+        policy = self.policy.model_copy(update={"model": self.policy.model or default or "linear"})
+        designer = _following(self.designer, default, policy, "search")
+        learner = _following(self.learner, default, designer if is_language_model(designer.model) else policy, None)
+        tested = self.comparison.tested and _following(self.comparison.tested, default, policy, policy.model)
+        if designer.model == "linear":
+            designer = designer.model_copy(update={"model": "search"})
+        comparison = self.comparison.model_copy(update={"tested": tested})
+        roles = {"policy": policy, "designer": designer, "learner": learner, "comparison": comparison}
+        return self.model_copy(update=roles)
+
+    def shrunk(self) -> Self:
+        """Small enough to show in moments that everything is connected."""
+
+        def few(selection: Selection | None) -> Selection:
+            return selection[:2] if isinstance(selection, list) else min(selection if type(selection) is int else 2, 2)
+
+        def capped(section: Any, **caps: int) -> Any:
+            return section.model_copy(update={name: min(getattr(section, name), cap) for name, cap in caps.items()})
+
+        tasks = {"train": few(self.tasks.train), "test": few(self.tasks.test), "validation": 0}
+        skills = self.learner.skills.model_copy(update={"keep_helpful": False})
+        return self.model_copy(
+            update={
+                "tasks": self.tasks.model_copy(update=tasks),
+                "rollouts": capped(self.rollouts, observe=2, most_to_validate=4, attempts=2, evaluate=1, audit=2),
+                "learner": self.learner.model_copy(
+                    update={"grpo": capped(self.learner.grpo, steps=1000), "skills": skills}
+                ),
+                "comparison": capped(self.comparison, repeats=1, curve=0),
+                "rounds": 1,
+            }
+        )
+
+
+def is_language_model(name: str | None) -> bool:
+    return name is not None and name not in ("linear", "search") and not is_agent(name)
+
+
+def is_agent(name: str | None) -> bool:
+    """`module:Class` or `file.py:Class`, as against a model such as `openai/llama3:8b`."""
+    where, colon, _ = (name or "").rpartition(":")
+    return bool(colon) and (where.endswith(".py") or "/" not in where)
+
+
+def _following(role: Any, default: str | None, before: ModelSettings, keyless: str | None) -> Any:
+    name = role.model or default or (before.model if is_language_model(before.model) else keyless)
+    update: dict[str, Any] = {"model": name}
+    if name == before.model and role.base_url is None:  # the same model is on the same server, at the same price
+        shared = ("base_url", "api_key_env", "price", "timeout", "retries")
+        update |= {
+            key: getattr(before, key) for key in shared if getattr(role, key) == ModelSettings.model_fields[key].default
+        }
+    return role.model_copy(update=update)
