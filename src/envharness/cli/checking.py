@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from envharness.cli.console import say
+from envharness.cli.console import counted, prints_aside, say
 from envharness.cli.running import announce
 from envharness.evaluation.checkup import GoldReport, bridge_problems, check_gold
 from envharness.evaluation.preflight import Command, prepare
@@ -19,9 +19,10 @@ def check_study(path: Path, gold: bool, as_json: bool) -> int:
     # `run` needs more than `rig` does, such as an embedder, so it is checked only for a study that asks to learn.
     asks_to_learn = study.learner != type(study.learner)() or study.comparison != type(study.comparison)()
     command: Command = "eval" if study.tasks.train in (0, []) else "run" if asks_to_learn else "rig"
-    prepared = prepare(study, command)
-    problems = bridge_problems(prepared) if prepared.splits.train else []
-    report = asyncio.run(check_gold(prepared)) if gold else None
+    with prints_aside():
+        prepared = prepare(study, command, only_checking=True)
+        problems = bridge_problems(prepared) if prepared.splits.train else []
+        report = asyncio.run(check_gold(prepared)) if gold else None
     problems += _gold_problems(report) if report else []
     splits = {name: len(getattr(prepared.splits, name)) for name in ("train", "validation", "test")}
     if as_json:
@@ -35,7 +36,7 @@ def check_study(path: Path, gold: bool, as_json: bool) -> int:
     if report:
         say(f"tasks: {report.tasks}\ngold_passed: {report.gold_passed}\nidle_passed: {report.idle_passed}")
         if report.no_gold:
-            say(f"{len(report.no_gold)} tasks have no gold solution.")
+            say(f"There is no gold solution for {counted(len(report.no_gold), 'task')}.")
     for problem in problems:
         say(f"Problem: {problem}")
     if not problems:
@@ -50,5 +51,7 @@ def _gold_problems(report: GoldReport) -> list[str]:
         "The environment raised": [f"{task} ({cause})" for task, cause in report.errors.items()],
     }
     return [
-        f"{what} in {len(tasks)} tasks: {', '.join(tasks[:_MOST_NAMED])}." for what, tasks in kinds.items() if tasks
+        f"{what} in {counted(len(tasks), 'task')}: {', '.join(tasks[:_MOST_NAMED])}."
+        for what, tasks in kinds.items()
+        if tasks
     ]

@@ -1,6 +1,7 @@
 """`export`."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -38,5 +39,8 @@ def export_run(
 
 
 def _print_lines(rows: Iterable[dict[str, Any]]) -> None:
-    sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
-    sys.stdout.flush()
+    try:
+        sys.stdout.writelines(f"{json.dumps(row)}\n" for row in rows)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

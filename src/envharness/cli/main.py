@@ -1,6 +1,6 @@
 """The commands and their arguments. Each imports its work only when it runs, so that `--help` is quick."""
 
-import os
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -62,7 +62,9 @@ def demo(
 
 @app.command()
 def init(
-    env: Annotated[str, typer.Argument(help="A registered name, module:Class or file.py:Class.")] = "household",
+    env: Annotated[
+        str | None, typer.Argument(help="A registered name, module:Class or file.py:Class. Default: household.")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("study.yaml"),
     source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Convert a corpus.yaml.")] = None,
 ) -> None:
@@ -75,7 +77,7 @@ def init(
 @app.command()
 def check(
     study: StudyFile,
-    gold: Annotated[bool, typer.Option("--gold", help="Also play each task's gold solution, and nothing.")] = False,
+    gold: Annotated[bool, typer.Option("--gold", help="Also see that gold solutions win, and idling not.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check a study, its bridge, keys and data, without calling a model."""
@@ -153,7 +155,7 @@ def export(
 @app.command()
 def play(
     source: Annotated[str, typer.Argument(help="An environment's name, a study, a checkpoint file or a run folder.")],
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the first.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the first, rigged if any is.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For the layers' noise.")] = 0,
 ) -> None:
     """Be the policy: type one action on each line."""
@@ -177,7 +179,11 @@ def inbox(
 
 
 def main() -> None:
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
+        sys.path.append(str(Path.cwd()))  # so that module:Class is found here, as it is under `python -m`
         app()
     except InputError as error:
         _leave(f"Error: {error}", 2)
@@ -185,8 +191,6 @@ def main() -> None:
         _leave(f"Stopped: {error}\nNothing is lost. Run the same command to go on.", 3)
     except KeyboardInterrupt:
         _leave("Interrupted.", 130)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _leave(f"Error: {error}", 2)
 

@@ -32,6 +32,8 @@ def play_by_hand(source: str, task: str | None, seed: int) -> None:
             _take_turns(env)
             verdict = env.evaluate()
     except Fault as fault:
+        if isinstance(fault.__cause__, InputError | BrokenPipeError):
+            raise fault.__cause__ from None
         raise InputError(f"The episode is unscored. {fault.cause}") from None
     say(f"\nVerdict: {'success' if verdict.success else 'failure'}, with a score of {verdict.score:g}.")
 
@@ -63,14 +65,15 @@ def _checkpoint(source: str, task: str | None) -> Checkpoint:
     if path.suffix.lower() in (".json", ".jsonl"):
         return _pick((row for _, row in json_lines(path)), source, task)
     if (path / "run.sqlite").is_file():
-        return _pick(sorted(environments(path), key=lambda found: not found["harnesses"]), source, task)
+        return _pick(environments(path), source, task)
     env = load_study(path).env if path.suffix.lower() in (".yaml", ".yml") else EnvSettings(name=source)
     splits = choose_tasks(env, TaskSettings(train=0, test=[task]) if task else TaskSettings(train=1, test=0))
     return pinned_checkpoint((splits.train + splits.test)[0])
 
 
 def _pick(checkpoints: Iterable[Checkpoint], source: str, task: str | None) -> Checkpoint:
-    for checkpoint in checkpoints:
+    """Those with layers come first, since a task that was kept as it is may have a variant too."""
+    for checkpoint in sorted(checkpoints, key=lambda found: not found.get("harnesses")):
         base = checkpoint.get("env")
         pinned = base.get("task") if isinstance(base, dict) else None
         if task is None or (isinstance(pinned, dict) and task in (pinned.get("id"), str(pinned.get("seed")))):

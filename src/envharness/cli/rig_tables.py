@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from envharness.cli.console import dollars, say, table
+from envharness.cli.console import counted, dollars, say, table
 from envharness.core.data import shorten
 from envharness.evaluation.statistics import wilson
 from envharness.rigger.audit import summarize
@@ -14,7 +14,11 @@ _MOST_ROWS = 60
 
 def _name(result: TaskResult) -> str:
     name = result.task.id
-    return name if len(name) <= 36 else f"{name[:20]}…{name[-13:]}"
+    return name if len(name) <= 80 else f"{name[:65]}…{name[-14:]}"
+
+
+def _sentence(text: str, limit: int = 200) -> str:
+    return shorten(" ".join(text.split()), limit)
 
 
 def _change(result: TaskResult) -> str:
@@ -45,7 +49,10 @@ def _rows_left_out(results: Sequence[TaskResult]) -> None:
 
 
 def show_diagnoses(results: Sequence[TaskResult]) -> None:
-    rows = [(_name(one), one.observed, one.needs or "-", one.weakness or one.note) for one in results[:_MOST_ROWS]]
+    rows = [
+        (_name(one), one.observed, one.needs or "-", _sentence(one.weakness or one.note, 400))
+        for one in results[:_MOST_ROWS]
+    ]
     table(["task", "won", "should be", "weakness"], rows)
     _rows_left_out(results)
 
@@ -54,21 +61,21 @@ def show_rigging(results: Sequence[TaskResult]) -> None:
     rows = [
         (
             _name(one),
-            shorten(one.weakness, 160),
-            shorten(_change(one), 200),
+            f"{_sentence(one.weakness, 160)}\n> {_sentence(_change(one))}".lstrip(),
             one.audit_before or one.observed,
             _after(one),
         )
         for one in results[:_MOST_ROWS]
     ]
-    table(["task", "weakness", "change", "won before", "won after"], rows)
+    table(["task", "weakness > change", "won\nbefore", "won\nafter"], rows)
     _rows_left_out(results)
     summary = summarize(results)
     paid = f", {summary.spend.tokens:,} tokens" if summary.spend.tokens else ""
     paid += f", {dollars(summary.spend.cost)}" if summary.spend.cost else ""
     say(
-        f"Accepted {summary.accepted} environments for {summary.tasks} tasks: {summary.eased} eased, "
-        f"{summary.hardened} hardened. Kept {summary.kept} tasks as they are."
+        f"Accepted {counted(summary.accepted, 'environment')} for {counted(summary.tasks, 'task')}: "
+        f"{summary.eased} eased, {summary.hardened} hardened.\n"
+        f"Kept {counted(summary.kept, 'task')} as on target already."
     )
     say(
         f"{summary.accepted_per_1000_rollouts:.0f} accepted per 1,000 rollouts "

@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import sys
 import tempfile
-from collections.abc import Sequence
 from importlib.resources import as_file, files
 from pathlib import Path
 
 import typer
 
 from envharness.cli.comparison_tables import show_comparison
-from envharness.cli.console import dollars, say, tell
+from envharness.cli.console import dollars, prints_aside, say, tell
 from envharness.cli.progress import show_progress
 from envharness.cli.rig_tables import show_diagnoses, show_rigging
 from envharness.cli.status import show_totals
@@ -21,20 +20,19 @@ from envharness.evaluation.forecast import forecast
 from envharness.evaluation.preflight import Command, Prepared, prepare
 from envharness.evaluation.status import run_status
 from envharness.evaluation.study_file import load_study, parse_study, read_yaml
-from envharness.learn.practice import Practice
 
 
 def run_command(command: Command, path: Path, out: Path, smoke: bool, yes: bool, on: Path | None = None) -> int:
     study = load_study(path)
-    prepared = prepare(study.shrunk() if smoke else study, command)
-    elsewhere = accepted_in(on)[: 2 if smoke else None] if on else None
+    with prints_aside():
+        prepared = prepare(study, command, smoke=smoke, on=accepted_in(on) if on else None)
     announce(prepared)
     limits = study.limits
     unlimited = prepared.models() and limits.max_cost is None and limits.max_tokens is None
     if unlimited and not yes and sys.stdin.isatty() and not _confirmed():
         tell("Nothing was spent.")
         return 130
-    return _conclude(_perform(prepared, out, elsewhere), out)
+    return _conclude(_perform(prepared, out), out)
 
 
 def announce(prepared: Prepared) -> None:
@@ -42,9 +40,10 @@ def announce(prepared: Prepared) -> None:
         tell(f"Note: {note}")
     expected = forecast(prepared)
     if prepared.models():
+        cost = dollars(expected.cost) + (" (set `price`)" if expected.cost is None else " without prompt caching")
         tell(
             f"Rough estimate, from scratch: {expected.episodes:,} episodes and {expected.tokens:,} tokens, for "
-            f"{dollars(expected.cost)} without prompt caching. Long observations can multiply that."
+            f"{cost}. Long observations can multiply that."
         )
     elif prepared.command == "run":
         tell(f"Rough estimate: {expected.episodes:,} episodes, and no cost in model calls.")
@@ -59,9 +58,10 @@ def _confirmed() -> bool:
         return False
 
 
-def _perform(prepared: Prepared, out: Path, on: Sequence[Practice] | None = None) -> RunResult:
+def _perform(prepared: Prepared, out: Path) -> RunResult:
     try:
-        result = asyncio.run(execute(prepared, out, on=on, watch=show_progress))
+        with prints_aside():
+            result = asyncio.run(execute(prepared, out, on=prepared.on, watch=show_progress))
     except KeyboardInterrupt:
         tell("Interrupted. Nothing is lost: run the same command to go on.")
         raise typer.Exit(130) from None

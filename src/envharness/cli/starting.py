@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from envharness.cli.console import say, tell
+from envharness.cli.console import prints_aside, say, tell
 from envharness.core.errors import InputError
 from envharness.core.registry import bridges
 from envharness.evaluation.corpus import convert_corpus
@@ -21,8 +21,10 @@ _WARNING = (
 )
 
 
-def write_study(env: str, out: Path, source: Path | None) -> None:
-    body = _converted(source) if source else _fresh(env, out)
+def write_study(env: str | None, out: Path, source: Path | None) -> None:
+    if env and source:
+        raise InputError("Give an environment or --from, not both.")
+    body = _converted(source) if source else _fresh(env or "household", out)
     heading = textwrap.fill(f"An envharness study. Paths are relative to this file. {_WARNING}", 110)
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -35,19 +37,19 @@ def write_study(env: str, out: Path, source: Path | None) -> None:
 
 
 def _fresh(env: str, out: Path) -> str:
-    bridge = bridges.resolve(env)
+    with prints_aside():
+        bridge = bridges.resolve(env)
     file, _, name = env.rpartition(":")
     if file.endswith(".py"):
-        env = f"{os.path.relpath(file, out.parent)}:{name}"
+        env = f"{os.path.relpath(Path(file).resolve(), out.resolve().parent)}:{name}"
     template = string.Template(files(__package__).joinpath("study_template.yaml").read_text(encoding="utf-8"))
-    return template.substitute(
-        name=json.dumps(env), options=json.dumps(bridge.example_options), max_steps=bridge.max_steps
-    )
+    name, options = (json.dumps(value, ensure_ascii=False) for value in (env, bridge.example_options))
+    return template.substitute(name=name, options=options, max_steps=bridge.max_steps)
 
 
 def _converted(source: Path) -> str:
     study, dropped = convert_corpus(read_yaml(source))
     parse_study(study, f"{source}, once converted")
     if dropped:
-        say(f"Dropped, because a study has no such setting: {', '.join(dropped)}")
+        say(f"Dropped, because a study has no use for them: {', '.join(dropped)}")
     return yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=False)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from envharness.cli.console import dollars, say
+from envharness.cli.console import counted, dollars, say
 from envharness.core.data import shorten
 from envharness.evaluation.status import run_status
 
@@ -28,7 +28,7 @@ def show_status(folder: Path, as_json: bool) -> None:
     say(f"`{status['command']}` is {'complete' if status['complete'] else 'not complete'}.")
     show_totals(status)
     if status["pending_prompts"]:
-        say(f"{status['pending_prompts']} prompts wait in: envharness inbox {folder}")
+        say(f"Waiting for {counted(status['pending_prompts'], 'answer')}: envharness inbox {folder}")
     if status["arms"]:
         from envharness.cli.comparison_tables import show_comparison
         from envharness.evaluation.comparison import Comparison

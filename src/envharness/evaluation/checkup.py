@@ -30,9 +30,14 @@ class GoldReport:
 def bridge_problems(prepared: Prepared) -> list[str]:
     env, train = prepared.study.env, prepared.splits.train
     problems = check_env(env.name, env.options, seeds=[task.seed for task in train[:_TASKS_CHECKED]])
-    if not problems and prepared.study.policy.model == "linear" and read_brief(train[0]).admissible is None:
-        prepared.notes.append(f"{env.name} lists no admissible actions, so `linear` cannot play it. Set $MODEL.")
-    return problems
+    if problems or prepared.study.policy.model != "linear":
+        return problems
+    try:
+        if read_brief(train[0]).admissible is None:
+            prepared.notes.append(f"{env.name} lists no admissible actions, so `linear` cannot play it. Set $MODEL.")
+    except Fault as fault:
+        return [f"The task '{train[0].id}' does not start: {fault.cause}"]
+    return []
 
 
 def try_gold(task: Task) -> tuple[bool | None, bool]:

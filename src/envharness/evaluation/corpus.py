@@ -41,12 +41,14 @@ def _leaves(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, 
 def convert_corpus(corpus: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The study's data, and the keys that it drops."""
     study: dict[str, Any] = {}
-    dropped = []
+    dropped, options_key = [], ""
     for written, usual, value in _leaves(corpus):
         if usual == "env.import_path" and (built_in := _BUILT_IN.match(str(value))):
             value = built_in[1]
         elif usual == "policy.action_format":
-            value = "tools" if value == "function_calling" else "text"
+            value = "tools" if str(value).strip().lower() == "function_calling" else "text"
+        elif usual == "env.reset_options":
+            options_key = written
         if usual not in _KEYS:
             dropped.append(written)
         for key in _KEYS.get(usual, ()):
@@ -54,4 +56,9 @@ def convert_corpus(corpus: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             (study.setdefault(section, {}) if section else study)[name] = value
     if "name" not in study.get("env", {}):
         raise InputError("This is no corpus.yaml: it has neither env.import_path nor bridge.import_path.")
+    options = study["env"].get("options")
+    if study["env"]["name"] == "alfworld" and isinstance(options, dict) and "split" in options:
+        # It would hide the other splits, and a study takes its training and test tasks from different ones.
+        study["env"]["options"] = {key: value for key, value in options.items() if key != "split"}
+        dropped.append(f"{options_key}.split")
     return study, dropped

@@ -24,7 +24,7 @@ class Forecast:
 
 def forecast(prepared: Prepared) -> Forecast:
     study, command, rollouts = prepared.study, prepared.command, prepared.study.rollouts
-    train, test = len(prepared.splits.train), len(prepared.splits.test)
+    train, test = len(prepared.splits.train), len(prepared.on or prepared.splits.test)
     steps = max(_SHARE_OF_STEPS_USED * prepared.max_steps, 1)
     candidates = 0 if command == "diagnose" else min(_CANDIDATES_PER_TASK, rollouts.attempts)
     rigging = train * (rollouts.observe + candidates * min(_ROLLOUTS_PER_CANDIDATE, rollouts.most_to_validate))

@@ -1,25 +1,32 @@
 """Everything that can be found wrong, or foreseen, before any money is spent."""
 
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from envharness.core.env import ActionableEnv
 from envharness.core.errors import InputError
 from envharness.core.registry import bridges
 from envharness.evaluation.outside import read_outside_arm
-from envharness.evaluation.settings import Arm, Study, is_agent, is_language_model
-from envharness.evaluation.splits import Splits, choose_tasks
-from envharness.learn.practice import Material
+from envharness.evaluation.settings import PAPER_ROLLOUTS, Arm, Study, is_agent, is_language_model
+from envharness.evaluation.splits import Splits, choose_tasks, narrowed_by
+from envharness.learn.practice import Material, Practice
+from envharness.learn.skill_bank import SkillBank
 from envharness.models.embedding import embedder_name, open_embedder
 from envharness.models.prices import price_of
 from envharness.models.providers import open_model
 from envharness.models.settings import ModelSettings
 from envharness.policies.agent import load_agent, takes_skills
+from envharness.policies.linear import LinearPolicy
+from envharness.policies.settings import PolicySettings
 from envharness.rigger.designers.from_file import read_candidates
 from envharness.rigger.objectives import Objective, open_objective
 from envharness.rollout.ray_backend import require_ray
 
 Command = Literal["diagnose", "rig", "eval", "run"]
+SMOKE_TASKS = 2
 
 
 @dataclass
@@ -33,6 +40,8 @@ class Prepared:
     max_steps: int
     outside: dict[str, Material] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    on: Sequence[Practice] | None = None
+    """What `eval` plays in place of the test tasks."""
 
     def models(self) -> dict[str, ModelSettings]:
         """The roles in which this command calls a provider."""
@@ -47,23 +56,60 @@ class Prepared:
         return {role: one for role, one in roles.items() if is_language_model(one.model) and one.model != "inbox"}
 
 
-def prepare(study: Study, command: Command) -> Prepared:
+def prepare(
+    study: Study,
+    command: Command,
+    *,
+    smoke: bool = False,
+    on: Sequence[Practice] | None = None,
+    only_checking: bool = False,
+) -> Prepared:
     """Raises `InputError`, naming the remedy. Calls no model and writes nothing."""
+    if command not in get_args(Command):
+        raise InputError(f"There is no command '{command}'. Known: {', '.join(get_args(Command))}.")
     study = study.with_models()
     splits = choose_tasks(study.env, study.tasks)
+    notes = [*splits.notes, *_overrides_of_preset(study)]
+    if smoke:
+        study, splits = _for_smoke(study, splits)
+        on = on and on[:SMOKE_TASKS]
     objective = open_objective(study.objective, study.rollouts, study.designer.instructions)
     max_steps = study.policy.max_steps or bridges.resolve(study.env.name).max_steps
-    prepared = Prepared(study, command, _with_validation(study, splits), objective, max_steps, notes=list(splits.notes))
+    prepared = Prepared(study, command, _with_validation(study, splits), objective, max_steps, notes=notes, on=on)
     if command != "eval":
         _check_designer(prepared)
     if command == "run":
         _check_learner(prepared)
-    if command in ("eval", "run") and not splits.test:
-        raise InputError("There are no test tasks. Set tasks.test.")
+    if command in ("eval", "run") and not splits.test and not (on and splits.train):
+        remedy = "Set tasks.test, and if the bridge has no held-out split, leave some out of tasks.train."
+        raise InputError(f"There are no test tasks. {narrowed_by(study.env) or remedy}")
     if study.backend.name == "ray":
         require_ray()
+    _check_policy(prepared, "policy", study.policy)
+    if command == "run" and study.comparison.tested:
+        _check_policy(prepared, "comparison.tested", study.comparison.tested)
+    if not only_checking:  # a bridge can be checked before there is a policy that can play it
+        _require_choices(study)
     _check_models(prepared)
     return prepared
+
+
+def _overrides_of_preset(study: Study) -> list[str]:
+    given = study.rollouts.model_dump(by_alias=True)
+    keys = [f"rollouts.{key}" for key, value in PAPER_ROLLOUTS.items() if given[key] != value]
+    return [f"The study overrides `preset: paper` with its own {', '.join(keys)}."] if study.preset and keys else []
+
+
+def _for_smoke(study: Study, splits: Splits) -> tuple[Study, Splits]:
+    """The first of the study's own tasks, and as few rollouts as its objective can work with."""
+    splits = replace(splits, train=splits.train[:SMOKE_TASKS], test=splits.test[:SMOKE_TASKS], validation=[])
+    small = study.shrunk()
+    for most in range(small.rollouts.most_to_validate, study.rollouts.most_to_validate + 1):
+        rollouts = small.rollouts.model_copy(update={"most_to_validate": most})
+        with contextlib.suppress(InputError):  # a narrow band may hold no count of wins in so few
+            open_objective(study.objective, rollouts, study.designer.instructions)
+            break
+    return small.model_copy(update={"rollouts": rollouts}), splits
 
 
 def _with_validation(study: Study, splits: Splits) -> Splits:
@@ -79,7 +125,8 @@ def _check_designer(prepared: Prepared) -> None:
     designer, splits = prepared.study.designer, prepared.splits
     prepared.notes += prepared.objective.notes
     if not splits.train:
-        raise InputError("There are no training tasks. Set tasks.train.")
+        remedy = "Set tasks.train. If the bridge has splits, the one to train on must be called `train`."
+        raise InputError(f"There are no training tasks. {narrowed_by(prepared.study.env) or remedy}")
     if designer.candidates:
         for row in read_candidates(Path(designer.candidates)):
             if row.task is None or any(map(row.is_for, splits.train)):
@@ -116,25 +163,53 @@ def _check_learner(prepared: Prepared) -> None:
     for name in (
         policy.model for policy in (study.policy, tested) if policy and policy.model and is_agent(policy.model)
     ):
-        if not takes_skills(load_agent(name)):
-            raise InputError(
-                f"{name} cannot be given skills. Add a method reset(self, skills), which gets them as text."
-            )
+        _require_taking_skills(name)
     open_embedder(embedder_name(study.learner), study.learner)
+
+
+def _require_taking_skills(agent: str) -> None:
+    if not takes_skills(load_agent(agent)):
+        raise InputError(f"{agent} cannot be given skills. Add a method reset(self, skills), which gets them as text.")
+
+
+def _require_choices(study: Study) -> None:
+    lists_none = bridges.resolve(study.env.name).admissible_actions is ActionableEnv.admissible_actions
+    if study.policy.model == "linear" and lists_none:
+        raise InputError(
+            f"The `linear` policy chooses among admissible actions, and {study.env.name} lists none. "
+            "Set policy.model or $MODEL, or give the bridge admissible_actions()."
+        )
+
+
+def _check_policy(prepared: Prepared, section: str, policy: PolicySettings) -> None:
+    name, learner = policy.model or "", prepared.study.learner
+    if name == "search":
+        raise InputError(f"`search` is a designer. {section}.model may be `linear`, a language model or file.py:Class.")
+    if name.endswith(".py"):
+        raise InputError(f"{section}.model names a file but no class. Write {name}:Class.")
+    if is_agent(name):
+        load_agent(name)
+    unused = ("base_url", "system_prompt", "skills") if name == "linear" else ("weights",)
+    if ignored := [f"{section}.{key}" for key in unused if getattr(policy, key)]:
+        prepared.notes.append(f"`{name}` makes no use of {', '.join(ignored)}. Is {section}.model what you meant?")
+    if name == "linear" and policy.weights:
+        LinearPolicy.load(policy.weights)
+    if name != "linear" and policy.skills:
+        SkillBank.load(policy.skills)
+        open_embedder(embedder_name(learner), learner)
+        if is_agent(name):
+            _require_taking_skills(name)
 
 
 def _check_models(prepared: Prepared) -> None:
     study = prepared.study
-    if study.policy.model == "search":
-        raise InputError("`search` is a designer. policy.model may be `linear`, a language model or file.py:Class.")
-    if study.policy.model and is_agent(study.policy.model):
-        load_agent(study.policy.model)
     if study.policy.temperature == 0 and prepared.command != "eval":
         prepared.notes.append("At temperature 0 a task's rollouts are all alike, so none can land in a band.")
     for role, settings in prepared.models().items():
         open_model(settings)
         if study.limits.max_cost is not None and price_of(settings) is None:
+            key = "comparison.tested.price" if role == "tested" else f"{role}.price"
             raise InputError(
                 f"limits.max_cost cannot be kept, because the price of {settings.model} is unknown. "
-                f"Set {role}.price to {{input: …, output: …}} in dollars per million tokens, or use limits.max_tokens."
+                f"Set {key} to {{input: …, output: …}} in dollars per million tokens, or use limits.max_tokens."
             )

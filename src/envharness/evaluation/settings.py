@@ -3,8 +3,9 @@
 import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
+from envharness.core.data import plain
 from envharness.learn.settings import LearnerSettings
 from envharness.models.settings import ModelSettings, Section
 from envharness.policies.settings import PolicySettings
@@ -14,7 +15,7 @@ from envharness.rollout.settings import Backend, Limits
 MAX_TASKS = 1_000_000
 Selection = Annotated[StrictInt, Field(ge=0, le=MAX_TASKS)] | list[StrictInt | str] | Literal["all"]
 Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "gold_prefix"]
-_PAPER_ROLLOUTS = {"observe": 5, "validate": 5, "attempts": 5, "stopping": "fixed"}
+PAPER_ROLLOUTS = {"observe": 5, "validate": 5, "attempts": 5, "stopping": "fixed"}
 _ROLES = ("policy", "designer", "learner")
 
 
@@ -30,6 +31,12 @@ class EnvSettings(Section):
     @classmethod
     def _from_name(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
+
+    @field_validator("options")
+    @classmethod
+    def _as_json_data(cls, options: dict[str, Any]) -> Any:
+        """So that a bridge gets the same from the study as it later gets from a checkpoint."""
+        return plain(options)
 
 
 class TaskSettings(Section):
@@ -85,15 +92,16 @@ class Study(Section):
             if isinstance(given.get(role), str):
                 given[role] = {"model": given[role]}
         if given.get("preset") == "paper" and isinstance(given.get("rollouts", {}), dict):
-            given["rollouts"] = {**_PAPER_ROLLOUTS, **given.get("rollouts", {})}
+            given["rollouts"] = {**PAPER_ROLLOUTS, **given.get("rollouts", {})}
         return given
 
     def with_models(self) -> Self:
         """The study with every role's model named: by the study, else by `$MODEL`, else after the role before it."""
         default = os.environ.get("MODEL", "").strip() or None
         policy = self.policy.model_copy(update={"model": self.policy.model or default or "linear"})
-        designer = _following(self.designer, default, policy, "search")
-        learner = _following(self.learner, default, designer if is_language_model(designer.model) else policy, None)
+        writer = default if is_language_model(default) else None
+        designer = _following(self.designer, writer, policy, "search")
+        learner = _following(self.learner, writer, designer if is_language_model(designer.model) else policy, None)
         tested = self.comparison.tested and _following(self.comparison.tested, default, policy, policy.model)
         if designer.model == "linear":
             designer = designer.model_copy(update={"model": "search"})
@@ -139,7 +147,7 @@ def _following(role: Any, default: str | None, before: ModelSettings, keyless: s
     name = role.model or default or (before.model if is_language_model(before.model) else keyless)
     update: dict[str, Any] = {"model": name}
     if name == before.model and role.base_url is None:  # the same model is on the same server, at the same price
-        shared = ("base_url", "api_key_env", "price", "timeout", "retries")
+        shared = ("base_url", "api_key_env", "price", "timeout", "retries", "requests_per_minute")
         update |= {
             key: getattr(before, key) for key in shared if getattr(role, key) == ModelSettings.model_fields[key].default
         }

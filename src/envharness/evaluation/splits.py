@@ -46,16 +46,27 @@ def choose_tasks(env: EnvSettings, wanted: TaskSettings) -> Splits:
             count = min(_DEFAULT_COUNTS[role], max(len(listed) // 3, 1))  # leave some to test on
         chosen[role] = list(itertools.islice(free, count))
         if isinstance(selection, int) and len(chosen[role]) < selection:
-            raise InputError(f"tasks.{role} asks for {selection}, but {env.name} has only {len(chosen[role])} to give.")
+            raise InputError(
+                f"tasks.{role} asks for {selection}, but {env.name} has only {len(chosen[role])} to give. "
+                + (narrowed_by(env) or "Ask for fewer, or for `all`.")
+            )
         taken |= {task.id for task in chosen[role]}
     train, test, validation = ([_placed(task, role) for task in chosen[role]] for role in _DEFAULT_COUNTS)
     return Splits(train, test, validation, notes)
 
 
+def narrowed_by(env: EnvSettings) -> str:
+    """A sentence for an error about too few tasks, if an option is the likely cause."""
+    return "Remove env.options.split: a study needs the tasks of every split." if "split" in env.options else ""
+
+
 def _listed_tasks(env: EnvSettings) -> tuple[list[Task], list[str]]:
+    notes: list[str] = []
+    doing = "start"
     try:
         with construct(env.name) as bridge:
-            notes = bridge.preflight(dict(env.options))
+            notes += bridge.preflight(dict(env.options)) or []
+            doing = "list its tasks"
             summaries = bridge.list_tasks(dict(env.options), None)
             tasks = [
                 Task(
@@ -69,11 +80,11 @@ def _listed_tasks(env: EnvSettings) -> tuple[list[Task], list[str]]:
                 for summary in summaries or []
             ]
     except NotImplementedError:
-        return [], []
+        return [], notes
     except InputError:
         raise
-    except Exception as error:
-        raise InputError(f"{env.name} could not list its tasks: {describe(error)}") from error
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{env.name} could not {doing}: {describe(error)}") from error
     if repeated := [name for name, count in Counter(task.id for task in tasks).items() if count > 1]:
         raise InputError(f"{env.name} lists the task '{repeated[0]}' twice. Ids must be unique across splits.")
     return tasks, notes

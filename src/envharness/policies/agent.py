@@ -1,18 +1,21 @@
 """The user's own agent as the policy."""
 
 import asyncio
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from envharness.core.concurrency import OwnThread
+from envharness.core.data import plain, shorten
 from envharness.core.errors import InputError, describe
 from envharness.core.registry import import_object
 from envharness.core.types import Action, Observation
 from envharness.policies.protocol import Adviser, AgentError, Move, View, goal_of
+
+_GIVEN_TO_RESET = ("observation", "seed", "tools", "skills")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,27 @@ def load_agent(reference: str) -> type:
     found = import_object(reference)
     if not (isinstance(found, type) and callable(getattr(found, "act", None))):
         raise InputError(f"{reference} must be a class with a method act(observation) that returns an action.")
+    _require_only(reference, found, ())
+    if callable(reset := getattr(found, "reset", None)):
+        _require_only(f"{reference}.reset", reset, _GIVEN_TO_RESET, after=_takes_self(found, "reset"))
     return found
+
+
+def _takes_self(agent_class: type, method: str) -> bool:
+    return inspect.isfunction(inspect.getattr_static(agent_class, method))
+
+
+def _require_only(what: str, function: Callable[..., Any], offered: tuple[str, ...], after: int = 0) -> None:
+    """Otherwise every episode would fail alike, and only once the run had begun."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[after:]
+    except ValueError:  # built in, with no signature to read
+        return
+    for parameter in parameters:
+        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.default is parameter.empty and not variadic and parameter.name not in offered:
+            given = f"may take only {', '.join(offered)}" if offered else "is built with no arguments"
+            raise InputError(f"{what} {given}. Give '{parameter.name}' a default.")
 
 
 def takes_skills(agent_class: type) -> bool:
@@ -51,38 +74,53 @@ class AgentPlayer:
         data = view.data if view.admissible is None else {**view.data, "admissible": view.admissible}
         adviser = self._policy.adviser if self._agent is None else None
         skills = await adviser(goal_of(view)) if adviser else ""
-        try:
-            if self._agent is None:
-                self._agent = await self._call(self._policy.agent_class)
-                if hasattr(self._agent, "reset"):
-                    await self._call(self._agent.reset, seed=self._seed, tools=view.tools, skills=skills)
-            observation = Observation(text=view.text, data=data)
-            action = await self._call(self._agent.act, observation, tools=view.tools, admissible=view.admissible)
-        except TimeoutError:
-            raise AgentError(f"The agent gave no action within policy.timeout ({self._policy.timeout:g} s).") from None
-        except Exception as error:
-            raise AgentError(describe(error)) from error
-        return _as_move(action)
+        observation = Observation(text=view.text, data=data)
+        if self._agent is None:
+            self._agent = await self._call(self._policy.agent_class)
+            if callable(reset := getattr(self._agent, "reset", None)):
+                await self._call(reset, observation=observation, seed=self._seed, tools=view.tools, skills=skills)
+        return _as_move(await self._call(self._agent.act, observation, tools=view.tools, admissible=view.admissible))
 
     async def _call(self, method: Callable[..., Any], *args: Any, **offered: Any) -> Any:
         """Passes only those keyword arguments that the method names."""
-        named = inspect.signature(method).parameters if offered else {}
-        kwargs = {name: value for name, value in offered.items() if name in named}
-        async with asyncio.timeout(self._policy.timeout):
-            result = await asyncio.wrap_future(self._thread.submit(lambda: method(*args, **kwargs)))
-            return await result if inspect.isawaitable(result) else result
+
+        def call() -> Any:
+            with _as_agent_errors():  # in the thread too, because no asyncio future can carry a StopIteration
+                named = inspect.signature(method).parameters if offered else {}
+                return method(*args, **{name: value for name, value in offered.items() if name in named})
+
+        try:
+            async with asyncio.timeout(self._policy.timeout):
+                result = await asyncio.wrap_future(self._thread.submit(call))
+                with _as_agent_errors():
+                    return await result if inspect.isawaitable(result) else result
+        except TimeoutError:
+            raise AgentError(f"The agent gave no action within policy.timeout ({self._policy.timeout:g} s).") from None
 
     def close(self) -> None:
-        if hasattr(self._agent, "close"):
-            self._thread.submit(self._agent.close)
+        close = getattr(self._agent, "close", None)
+        if inspect.iscoroutinefunction(close):
+            asyncio.run_coroutine_threadsafe(close(), asyncio.get_running_loop())
+        elif close:
+            self._thread.submit(close)
         self._thread.close()
 
 
-def _as_move(action: Any) -> Move:
+@contextlib.contextmanager
+def _as_agent_errors() -> Iterator[None]:
     try:
-        action = Action.model_validate(action) if isinstance(action, Mapping) else action
-    except ValidationError:
-        action = None
-    if isinstance(action, Action | str):
-        return Move(action)
+        yield
+    except (Exception, SystemExit) as error:
+        raise AgentError(shorten(describe(error), 2000)) from error
+
+
+def _as_move(action: Any) -> Move:
+    """As plain data, which can go to a worker and into the run folder."""
+    with contextlib.suppress(ValueError):
+        if isinstance(action, str):
+            return Move(action.encode(errors="replace").decode())
+        if isinstance(action, Mapping | Action):
+            call = plain(dict(action))
+            # Arguments under another key than `kwargs` are read as they are from a model's JSON call.
+            return Move(Action.model_validate(call) if call.keys() <= {"name", "kwargs"} else json.dumps(call))
     return Move(None, "act() must return an Action, a dict with name and kwargs, or the action as text.")

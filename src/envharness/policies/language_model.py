@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from envharness.core.data import shorten
 from envharness.core.templates import render
-from envharness.core.tools import json_object, sole_argument
+from envharness.core.tools import ToolSpec, json_object, sole_argument
 from envharness.core.types import Action
 from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request
 from envharness.policies.protocol import Adviser, Move, View, goal_of
@@ -13,6 +13,8 @@ from envharness.policies.settings import PolicySettings
 
 MAX_LISTED_ACTIONS = 200
 _ACTION_TAG = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
+_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+_FENCED_CALL = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Conversation:
         self._turns: list[list[Message]] = []
         """Each is a reply and the messages that answer it, which must stay together."""
         self._trimmed = 0
+        self._first_tools: list[ToolSpec] = []
 
     async def act(self, view: View) -> Move:
         if self._opening:
@@ -52,19 +55,25 @@ class Conversation:
         pass
 
     async def _open(self, view: View) -> list[Message]:
+        self._first_tools = view.tools
         system = render(
             __package__,
             "system",
             opening=self._settings.system_prompt,
-            as_text=self._settings.action_format == "text",
-            tools=view.tools,
-            argument=sole_argument(view.tools),
+            how_to_act=self._how_to_act(view.tools),
             advice=await self._policy.adviser(goal_of(view)) if self._policy.adviser else "",
         )
         return [Message("system", system), Message("user", self._observation(view))]
 
+    def _how_to_act(self, tools: list[ToolSpec]) -> str:
+        as_text = self._settings.action_format == "text"
+        return render(__package__, "how_to_act", as_text=as_text, tools=tools, argument=sole_argument(tools)).strip()
+
     def _observation(self, view: View) -> str:
         text = view.text or "(no output)"
+        if self._settings.action_format == "text" and view.tools != self._first_tools:
+            # The system prompt stays as it is, for prefix caches, and trimming could drop a notice given only once.
+            text += f"\n\nYour tools have changed.\n{self._how_to_act(view.tools)}"
         if not (self._settings.show_admissible and view.admissible):
             return text
         more = len(view.admissible) - MAX_LISTED_ACTIONS
@@ -110,10 +119,14 @@ def _move(reply: Reply, *, as_text: bool) -> Move:
         call = reply.message.tool_calls[0]
         arguments = json_object(call.arguments.strip() or "{}")
         if arguments is None:
-            problem = f"The arguments are not a JSON object, so nothing ran: {shorten(call.arguments, 200)}"
-            return Move(None, problem, said or call.arguments)
+            flaw = "were cut off" if reply.cut_off else "are not a JSON object"
+            problem = f"The arguments {flaw}, so nothing ran: {shorten(call.arguments, 200)}"
+            return Move(None, problem, f"{said}\n{call.name} {call.arguments}".strip())
         return Move(Action(name=call.name, kwargs=arguments), said=said)
-    if tags := _ACTION_TAG.findall(said):
-        return Move(tags[-1].strip(), said=said)  # earlier ones are usually thinking aloud
+    # An action that is only being weighed must not run, but one may well follow a <think> that is never closed.
+    answer = _THOUGHT.sub("", said) if reply.cut_off or "</think>" in said else said
+    if tags := _ACTION_TAG.findall(answer):
+        action = tags[-1].strip()  # earlier ones are usually thinking aloud
+        return Move(fenced[1] if (fenced := _FENCED_CALL.fullmatch(action)) else action, said=said)
     wanted = "End your reply with <action>…</action>." if as_text else "Call one of the tools."
     return Move(None, f"Your reply {'was cut off' if reply.cut_off else 'held no action'}. {wanted}", said)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StrictInt, ValidationError, field_validator, model_validator
 
 from envharness.core.binding import Task
 from envharness.core.errors import InputError
@@ -26,12 +26,31 @@ class Row(BaseModel):
 
     rules_code: str | None = None
     in_env_actions: list[Action | str] | None = None
-    task: str | int | None = None
+    task: str | StrictInt | None = None
     narrate: bool = False
     change: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in given.items() if value is not None}
+
+    @field_validator("in_env_actions", mode="before")
+    @classmethod
+    def _keep_arguments(cls, actions: Any) -> Any:
+        """`Action` would drop arguments that are not under `kwargs`; as text, `parse_action` finds them."""
+        if not isinstance(actions, list):
+            return actions
+        return [json.dumps(action) if _is_loose_call(action) else action for action in actions]
+
     def is_for(self, task: Task) -> bool:
-        return self.task is None or str(self.task) in (task.id, str(task.seed))
+        """By id, or by seed unless ids are numbers too, when one number could name two tasks."""
+        name = str(self.task).strip()
+        return self.task is None or name == task.id or (name == str(task.seed) and not task.id.isdecimal())
+
+
+def _is_loose_call(action: Any) -> bool:
+    return isinstance(action, dict) and "name" in action and "kwargs" not in action and len(action) > 1
 
 
 def read_candidates(path: Path) -> list[Row]:
@@ -42,7 +61,7 @@ def read_candidates(path: Path) -> list[Row]:
 
 
 def _row(where: str, found: dict[str, Any]) -> Row:
-    missing = [key for key in (*_CONTENT_KEYS, "task") if key not in found]
+    missing = [key for key in (*_CONTENT_KEYS, "task", "narrate") if key not in found]
     for key in sorted(found.keys() - Row.model_fields.keys()):
         if near := difflib.get_close_matches(key.lower(), missing, n=1, cutoff=0.72):
             raise InputError(f"{where}: unknown key '{key}'. Did you mean '{near[0]}'?")
