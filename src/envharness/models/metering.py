@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from pydantic import TypeAdapter
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from envharness.core.errors import Incomplete
 from envharness.models.protocol import Model, Reply, Request, Usage
+from envharness.store.cleaning import clean_data
+from envharness.store.keyed_lock import KeyedLock
 from envharness.store.run_store import RunStore
 
 
@@ -30,13 +32,17 @@ class Meter:
         totals = store.totals()
         self.tokens: int = totals["input"] + totals["output"]
         self.cost: float = totals["cost"]
+        self._buying = KeyedLock()
         self._in_flight = 0
         self._idle = asyncio.Event()
         self._idle.set()
 
     async def buy(self, key: str, role: str, shape: TypeAdapter[Paid], call: Callable[[], Awaitable[Paid]]) -> Paid:
-        if (stored := self._store.reply(key)) is not None:
-            return shape.validate_json(stored)
+        async with self._buying.holding(key):
+            stored = self._store.reply(key)
+            return await self._pay(key, role, shape, call) if stored is None else shape.validate_json(stored)
+
+    async def _pay(self, key: str, role: str, shape: TypeAdapter[Paid], call: Callable[[], Awaitable[Paid]]) -> Paid:
         if limit := self._limit_reached():
             await self._idle.wait()  # the calls in flight are paid for, so let them be stored
             raise Incomplete(f"The run has reached {limit}. Raise that limit to go on.")
@@ -44,10 +50,13 @@ class Meter:
         self._idle.clear()
         try:
             bought = await call()
+            try:
+                body = shape.dump_json(bought)
+            except PydanticSerializationError:
+                body = to_json(clean_data(bought))
+                bought = shape.validate_json(body)
             usage = bought.usage
-            self._store.put_reply(
-                key, role, (usage.input, usage.output, usage.cached), usage.cost, shape.dump_json(bought)
-            )
+            self._store.put_reply(key, role, (usage.input, usage.output, usage.cached), usage.cost, body)
         finally:
             self._in_flight -= 1
             if not self._in_flight:
@@ -66,8 +75,12 @@ class Meter:
 
 def request_id(role: str, request: Request) -> str:
     """Includes the sample, so that repeated samples of one task are never served one reply."""
-    tools = [tool.name for tool in request.tools]
-    return hashlib.sha256(to_json((role, request.sample, request.messages, tools))).hexdigest()[:20]
+    content = role, request.sample, request.messages, [tool.name for tool in request.tools]
+    try:
+        encoded = to_json(content)
+    except PydanticSerializationError:
+        encoded = to_json(clean_data(content))
+    return hashlib.sha256(encoded).hexdigest()[:20]
 
 
 class MeteredModel:

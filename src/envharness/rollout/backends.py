@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from envharness.core.errors import InputError
 from envharness.core.registry import bridges
 from envharness.rollout.pools import InlinePool, Pool, ThreadPool, WorkerPool
 from envharness.rollout.process_worker import ProcessChannel
@@ -24,11 +25,13 @@ def open_pools(bridge: str, limits: Limits, backend: Backend) -> Iterator[tuple[
     with contextlib.ExitStack() as stack:
         pool: Pool
         if backend.name == "ray":
-            pool = stack.enter_context(ray_pool(backend, limits, modules))
+            if not importable:
+                raise InputError(f"Ray's workers cannot import {bridge}. Put the class in a file, as file.py:Class.")
+            pool = stack.enter_context(ray_pool(backend, limits, modules, bridge))
         elif cls.execution == "thread":
             pool = ThreadPool(limits)
         elif importable:
-            pool = WorkerPool(ProcessChannel, min(_cores(), _MOST_BUSY_WORKERS), limits, modules)
+            pool = WorkerPool(ProcessChannel, min(_cores(), _MOST_BUSY_WORKERS), limits, modules, bridge)
         else:  # defined in a notebook or a function, where no other process can find it
             pool = InlinePool()
         stack.callback(pool.close)

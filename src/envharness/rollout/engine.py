@@ -19,11 +19,13 @@ from envharness.rollout.session import Fault
 from envharness.rollout.settings import Limits
 from envharness.rollout.worker import Displaced
 from envharness.store.episode import Episode, Phase, StopReason
+from envharness.store.keyed_lock import KeyedLock
 from envharness.store.run_store import RunStore
 
 Result = TypeVar("Result")
 _WORKER_FAULTS = (StopReason.WORKER_LOST, StopReason.ENV_TIMEOUT)
 _PASSING_FAULTS = (StopReason.MODEL_FAULT, *_WORKER_FAULTS)
+_MENDABLE_FAULTS = (StopReason.ENV_ERROR, StopReason.AGENT_ERROR, *_WORKER_FAULTS)
 _MOST_MOVES = 3
 _OUTAGE_EPISODES = 32
 
@@ -33,6 +35,10 @@ class Engine:
         self.store, self.limits, self.max_steps, self.seed = store, limits, max_steps, seed
         self._stepwise, self._bulk = pools
         self._slots = asyncio.Semaphore(limits.concurrency)
+        self._making = KeyedLock()
+        self._policies: list[str] = store.record("policies") or []
+        """The first two that played in this folder. A second one may have learned from the first one's episodes."""
+        self._given_up: set[str] = set()
         self._model_faults_in_a_row = 0
         self.outcomes: Counter[str] = Counter()
         """Of the episodes that this command has used so far, stored ones included."""
@@ -49,12 +55,18 @@ class Engine:
         return await gather(lambda n: self.play(self.plan(policy, task, layers, phase, label, n), policy), samples)
 
     async def play(self, plan: Plan, policy: Policy) -> Episode:
-        episode = self.store.episode(plan.id)
-        if episode is None or episode.stop_reason == StopReason.MODEL_FAULT:
-            async with self._slots:
-                episode = await self._play_through_faults(plan, policy)
-            self.store.put_episode(episode)
-            self._stop_in_an_outage(episode)
+        if len(self._policies) < 2 and policy.id not in self._policies:
+            self._policies.append(policy.id)
+            self.store.put_record("policies", "", self._policies)
+        async with self._making.holding(plan.id):
+            episode = self.store.episode(plan.id)
+            if episode is None or self._deserves_replay(episode):
+                async with self._slots:
+                    episode = await self._play_through_faults(plan, policy)
+                self.store.put_episode(episode)
+                if episode.stop_reason in _MENDABLE_FAULTS:
+                    self._given_up.add(plan.id)
+                self._stop_in_an_outage(episode)
         await asyncio.sleep(0)  # stored and inline episodes never wait, and would keep Ctrl-C out
         self.outcomes[episode.outcome] += 1
         self.replayable += episode.stop_reason == StopReason.MODEL_FAULT
@@ -76,11 +88,18 @@ class Engine:
     ) -> Result:
         """`compute`, done once in the life of the run folder for each `key`."""
         name = content_id(function.__name__, plain(key))
-        if (stored := self.store.record("computed", name)) is not None:
-            return shape.validate_python(stored["value"])
-        result = await self.compute(function, *args)
-        self.store.put_record("computed", name, {"value": shape.dump_python(result, mode="json")})
-        return result
+        async with self._making.holding(name):
+            if (stored := self.store.record("computed", name)) is None:
+                result = await self.compute(function, *args)
+                self.store.put_record("computed", name, {"value": shape.dump_python(result)})
+                stored = self.store.record("computed", name)  # so that a resumed run sees the very same
+        return shape.validate_python(stored["value"])
+
+    def _deserves_replay(self, stored: Episode) -> bool:
+        """Nothing is decided on a model fault. Other faults stand once a policy may have learned without them."""
+        if stored.stop_reason in _MENDABLE_FAULTS and stored.id not in self._given_up:
+            return stored.phase in ("test", "audit") or len(self._policies) < 2
+        return stored.stop_reason == StopReason.MODEL_FAULT
 
     async def _play_through_faults(self, plan: Plan, policy: Policy) -> Episode:
         for _ in range(self.limits.replays + 1):
@@ -106,7 +125,7 @@ class Engine:
                     return await work(place)
             except Displaced:
                 continue
-        raise Fault(StopReason.WORKER_LOST, "Worker after worker was lost.")
+        raise Incomplete("Worker after worker was lost.")
 
     def _stop_in_an_outage(self, episode: Episode) -> None:
         if episode.stop_reason != StopReason.MODEL_FAULT:

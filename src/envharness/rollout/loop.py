@@ -49,7 +49,7 @@ async def play(plan: Plan, policy: Policy, place: Place) -> Episode:
         episode.stop_reason, episode.cause = fault.reason, fault.cause
     except (PassingFault, RequestRefused, AgentError) as error:
         episode.stop_reason = next(reason for kind, reason in _POLICY_FAULTS.items() if isinstance(error, kind))
-        episode.cause = str(error)
+        episode.cause = Fault(episode.stop_reason, str(error)).cause
     finally:
         player.close()
         place.post(close_session, key)

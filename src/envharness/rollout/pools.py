@@ -1,12 +1,15 @@
 """Where environment calls run: inline, in threads, or in long-lived workers."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from envharness.core.concurrency import OwnThread
+from envharness.core.errors import Incomplete
 from envharness.rollout.loop import Here, Place
 from envharness.rollout.session import Fault
 from envharness.rollout.settings import Limits
@@ -17,6 +20,8 @@ from envharness.store.episode import StopReason
 Result = TypeVar("Result")
 _TICK_SECONDS = 0.1
 _STALL_SECONDS = 1.0
+_START_SECONDS = 300.0
+_CLOSING_SECONDS = 5.0
 _SPARE_WORKERS = 6
 _MOST_WAITING_WORKERS = 32
 
@@ -51,12 +56,14 @@ class InlinePool(Here):
 class _ThreadSeat:
     def __init__(self, limits: Limits) -> None:
         self.thread, self._limits = OwnThread(), limits
+        self.hung = False
 
     async def call(self, function: Callable[..., Result], *args: Any) -> Result:
         try:
             async with asyncio.timeout(self._limits.env_timeout):
                 return await asyncio.wrap_future(self.thread.submit(function, *args))
         except TimeoutError:
+            self.hung = True
             raise timed_out(self._limits) from None
 
     def post(self, function: Callable[..., Any], *args: Any) -> None:
@@ -71,22 +78,30 @@ class ThreadPool:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
+        self._closing: set[concurrent.futures.Future[None]] = set()
 
     @contextlib.contextmanager
     def seat(self, movable: bool) -> Iterator[SharingPlace]:
         seat = _ThreadSeat(self._limits)
-        with contextlib.closing(seat.thread):
+        try:
             yield seat
+        finally:
+            if not seat.hung:
+                last = seat.thread.submit(lambda: None)
+                self._closing.add(last)
+                last.add_done_callback(self._closing.discard)
+            seat.thread.close()
 
     def close(self) -> None:
-        pass
+        concurrent.futures.wait(self._closing.copy(), _CLOSING_SECONDS)
 
 
 class WorkerPool:
     """Starts workers as they are needed, and replaces those that crash, hang or leak."""
 
-    def __init__(self, open_channel: OpenChannel, cores: int, limits: Limits, modules: list[str]) -> None:
-        self._open_channel, self._limits, self._modules = open_channel, limits, modules
+    def __init__(self, open_channel: OpenChannel, cores: int, limits: Limits, modules: list[str], bridge: str) -> None:
+        self._open_channel, self._limits, self._preparation = open_channel, limits, (sys.path, modules, bridge)
+        self._failed_starts: list[str] = []
         self._wanted = limits.workers or cores
         self._most = limits.workers or max(cores, _MOST_WAITING_WORKERS)
         self._workers: list[Worker] = []
@@ -118,19 +133,31 @@ class WorkerPool:
         return min(free or sound, key=lambda worker: worker.seats)
 
     def _start(self) -> Worker:
-        worker = Worker(self._open_channel)
-        worker.send(prepare, (sys.path, self._modules))
+        if len(self._failed_starts) >= 3 * self._wanted:
+            raise Incomplete(f"No worker could be started. {self._failed_starts[-1]}")
+        worker = Worker(self._open_channel, self._note_start)
+        worker.send(prepare, self._preparation)
         self._workers.append(worker)
         self._watching = self._watching or asyncio.create_task(self._watch())
         return worker
 
+    def _note_start(self, failure: str | None) -> None:
+        self._failed_starts = [*self._failed_starts, failure] if failure else []
+
     async def _watch(self) -> None:
         while True:
+            before = time.monotonic()
             await asyncio.sleep(_TICK_SECONDS)
+            # While the engine was itself busy or suspended, a worker's answer may have lain unread.
+            watched = min(time.monotonic() - before, 3 * _TICK_SECONDS)
             sound = self._sound()
             somewhere_to_go = self._may_add(sound) or not all(map(self._stalled, sound))
             for worker in self._workers:
-                if worker.running_for > self._limits.env_timeout + (0 if worker.ready else 60):
+                worker.tick(watched)
+                if not worker.ready:
+                    if worker.running_for > max(self._limits.env_timeout, _START_SECONDS):
+                        worker.end(Fault(StopReason.WORKER_LOST, f"One took over {worker.running_for:.0f} s."))
+                elif worker.running_for > self._limits.env_timeout:
                     worker.end(timed_out(self._limits))
                 elif worker not in sound and not worker.seats and not worker.busy:
                     worker.end()
@@ -145,5 +172,9 @@ class WorkerPool:
     def close(self) -> None:
         if self._watching:
             self._watching.cancel()
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        tidying = [worker for worker in self._workers if worker.alive and worker.ready and not self._stalled(worker)]
+        for worker in tidying:
+            worker.channel.hang_up()
         for worker in self._workers:
-            worker.end()
+            worker.end(patience=max(deadline - time.monotonic(), 0) if worker in tidying else 0)

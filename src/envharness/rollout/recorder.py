@@ -1,8 +1,8 @@
 """A tap between the layers and the base environment."""
 
-from envharness.core.data import plain
 from envharness.core.env import ActionableEnv, EnvHarness
 from envharness.core.types import Action, EnvResponse
+from envharness.store.cleaning import clean_data, clean_text, finite
 from envharness.store.episode import BaseStep
 
 
@@ -12,9 +12,9 @@ class Recorder(EnvHarness):
         self.steps: list[BaseStep] = []
 
     def step(self, action: Action) -> EnvResponse:
-        got = plain(action)  # now, because a tool may edit its arguments
+        got = clean_data(action)  # now, because a tool may edit its arguments
         response = self.inner.step(action)
-        self.steps.append(BaseStep(got, response.observation.text, response.reward))
+        self.steps.append(BaseStep(got, clean_text(response.observation.text), finite(response.reward)))
         return response
 
     def take(self) -> list[BaseStep]:

@@ -7,17 +7,19 @@ from typing import Any, Self
 
 from envharness.core.binding import Task
 from envharness.core.checkpoint import build_stack, pinned_checkpoint
-from envharness.core.data import plain, shorten
+from envharness.core.data import shorten
 from envharness.core.env import ActionableEnv, EnvHarness
 from envharness.core.errors import RulesError, SetupError, describe
 from envharness.core.tools import ActionError, action_text, checked_action, parse_action
 from envharness.core.types import Action, EvaluationResult, Observation
 from envharness.layers.rules import Rules
 from envharness.layers.setup import was_refused
+from envharness.models.faults import without_secrets
 from envharness.policies.protocol import Move, View
 from envharness.rollout.plan import Layers
 from envharness.rollout.recorder import Recorder
 from envharness.rollout.staging import with_staged_start
+from envharness.store.cleaning import clean_data, clean_text, finite
 from envharness.store.episode import BaseStep, Step, StopReason
 
 
@@ -25,6 +27,7 @@ class Fault(Exception):
     """Something other than the policy went wrong, so the episode has no verdict."""
 
     def __init__(self, reason: StopReason, cause: str) -> None:
+        cause = shorten(without_secrets(clean_text(cause)), 2000)
         super().__init__(reason, cause)
         self.reason, self.cause = reason, cause
 
@@ -43,7 +46,7 @@ def as_faults() -> Iterator[None]:
     except SetupError as error:
         raise Fault(StopReason.SETUP_ERROR, str(error)) from error
     except (Exception, SystemExit) as error:
-        raise Fault(StopReason.ENV_ERROR, shorten(describe(error), 2000)) from error
+        raise Fault(StopReason.ENV_ERROR, describe(error)) from error
 
 
 @dataclass(slots=True)
@@ -84,6 +87,7 @@ class Session:
             try:
                 if move is None:
                     raise ActionError(problem)
+                move = clean_text(move) if isinstance(move, str) else Action(**clean_data(move))
                 action = checked_action(parse_action(move, self._view.tools), self.env.tool_registry)
             except ActionError as error:
                 return self._unusable(move, str(error))
@@ -91,17 +95,20 @@ class Session:
             sent, before = action.model_dump(), self._interventions()
             response = self.env.step(action)
             blocked = bool(response.info.get("blocked"))
-            step = Step(text, sent, response.observation.text, response.reward, self.base.take(), blocked=blocked)
+            seen = clean_text(response.observation.text)
+            step = Step(text, sent, seen, finite(response.reward), self.base.take(), blocked=blocked)
             step.invalid, step.touched = was_refused(response) and not blocked, self._interventions() > before
             if response.done:
                 ended = StopReason.TERMINATED if response.terminated else StopReason.TRUNCATED
-                return Turn(step, View(response.observation.text), ended)
+                return Turn(step, View(seen), ended)
             return Turn(step, self._look(response.observation))
 
     def verdict(self) -> EvaluationResult:
         with as_faults():
             verdict = self.env.evaluate()
-            return EvaluationResult(success=verdict.success, score=verdict.score, metrics=plain(verdict.metrics))
+            return EvaluationResult(
+                success=verdict.success, score=finite(verdict.score), metrics=clean_data(verdict.metrics)
+            )
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the verdict stands whether or not the tidying works
@@ -115,13 +122,13 @@ class Session:
 
     def _unusable(self, move: Action | str | None, problem: str) -> Turn:
         text = "" if move is None else action_text(move, self._view.tools)
-        view = View(f"[error] {problem}", self._view.data, self._view.tools, self._view.admissible)
+        view = View(clean_text(f"[error] {problem}"), self._view.data, self._view.tools, self._view.admissible)
         return Turn(Step(text, None, view.text, invalid=True), view)
 
     def _look(self, observation: Observation) -> View:
         tools, actions = self.env.tools(), self.env.admissible_actions()
-        admissible = None if actions is None else [a if type(a) is str else action_text(a, tools) for a in actions]
-        self._view = View(observation.text, plain(observation.data), tools, admissible)
+        admissible = None if actions is None else [clean_text(action_text(action, tools)) for action in actions]
+        self._view = View(clean_text(observation.text), clean_data(observation.data), tools, admissible)
         return self._view
 
     def _interventions(self) -> int:
@@ -156,3 +163,8 @@ def judge_session(key: str) -> EvaluationResult:
 def close_session(key: str) -> Any:
     if session := _open.pop(key, None):
         session.close()
+
+
+def close_all_sessions() -> None:
+    for key in list(_open):
+        close_session(key)

@@ -1,7 +1,6 @@
 """One long-lived worker as the engine sees it: the calls that it owes, and the episodes that it hosts."""
 
 import asyncio
-import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,11 +17,18 @@ _SHARED_KEPT = 64
 class Channel(Protocol):
     def send(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None: ...
 
-    def kill(self) -> None: ...
+    async def host_is_up(self) -> bool:
+        """Whether the worker's machine outlived it. If not, no episode is to blame."""
+
+    def hang_up(self) -> None:
+        """Asks the worker to close its environments."""
+
+    def kill(self, patience: float = 0) -> None:
+        """Ends the worker, once it has tidied up or after so many seconds."""
 
 
-OpenChannel = Callable[[Callable[[Answer], None], Callable[[str, bool], None]], Channel]
-"""Takes what to call with each answer, and what to call with the cause of a loss and whether a call is to blame."""
+OpenChannel = Callable[[Callable[[Answer], None], Callable[[str], None]], Channel]
+"""Takes what to call with each answer, and what to call with the cause if the worker is lost."""
 
 
 class Displaced(Exception):
@@ -36,15 +42,22 @@ class _Call:
 
 
 class Worker:
-    def __init__(self, open_channel: OpenChannel) -> None:
-        self._channel = open_channel(self._answered, self._lost)
+    """Its first call prepares it. `on_start` is then told why that failed, or None."""
+
+    def __init__(self, open_channel: OpenChannel, on_start: Callable[[str | None], None]) -> None:
+        self.channel = open_channel(self._answered, lambda cause: self.end(Fault(StopReason.WORKER_LOST, cause)))
+        self._on_start = on_start
         self._calls: deque[_Call] = deque()
         self._shared: OrderedDict[str, None] = OrderedDict()
-        self._running_since = time.monotonic()
+        self._watched: _Call | None = None
         self._first_peak_mb: float | None = None
         self.alive = True
+        self.fault: Fault | None = None
+        """What ended it."""
         self.seats = 0
         self.grown_mb = 0.0
+        self.running_for = 0.0
+        """How long the current call has been seen to run."""
         self.waited_seconds = 0.0
         """Spent in calls that used next to no CPU, since the pool last looked."""
 
@@ -56,15 +69,14 @@ class Worker:
     def ready(self) -> bool:
         return self._first_peak_mb is not None
 
-    @property
-    def running_for(self) -> float:
-        """How long the current call has taken so far."""
-        return time.monotonic() - self._running_since if self._calls else 0.0
+    def tick(self, seconds: float) -> None:
+        running = self._calls[0] if self._calls else None
+        if running and running is self._watched:
+            self.running_for += seconds
+        self._watched = running
 
     def send(self, function: Callable[..., Any], args: tuple[Any, ...], call: _Call | None = None) -> None:
-        if not self._calls:
-            self._running_since = time.monotonic()
-        self._channel.send(function, args)
+        self.channel.send(function, args)
         self._calls.append(call or _Call(None, None))
 
     def shared(self, key: str, value: Any) -> Shared:
@@ -76,9 +88,15 @@ class Worker:
         return Shared(key)
 
     def _answered(self, answer: Answer) -> None:
-        call = self._calls.popleft()
-        self._running_since = time.monotonic()
-        self._first_peak_mb = self._first_peak_mb or answer.peak_mb
+        if not self.alive:
+            return
+        if self._first_peak_mb is None:
+            if answer.error:
+                self.end(Fault(StopReason.WORKER_LOST, str(answer.error)))
+                return
+            self._first_peak_mb = answer.peak_mb
+            self._on_start(None)
+        call, self.running_for = self._calls.popleft(), 0.0
         self.grown_mb = answer.peak_mb - self._first_peak_mb
         if answer.seconds > 0.01 and answer.cpu_seconds < 0.05 * answer.seconds:
             self.waited_seconds += answer.seconds
@@ -90,9 +108,6 @@ class Worker:
             else:
                 call.future.set_result(answer.value)
 
-    def _lost(self, cause: str, blame: bool) -> None:
-        self.end(Fault(StopReason.WORKER_LOST, cause) if blame or not self.ready else None)
-
     def displace_waiting(self) -> None:
         """Frees the episodes that are stuck behind the running call, if starting over costs less than the wait."""
         for call in list(self._calls)[1:]:
@@ -100,16 +115,18 @@ class Worker:
             if cheap and call.future and not call.future.done():
                 call.future.set_exception(Displaced())
 
-    def end(self, fault: Fault | None = None) -> None:
-        """`fault` goes to the call that was running, or to all if the worker never started. The rest are displaced."""
+    def end(self, fault: Fault | None = None, patience: float = 0) -> None:
+        """`fault` goes to the call that was running. The rest are displaced."""
         if not self.alive:
             return
-        self.alive = False
+        self.alive, self.fault = False, fault
+        if fault and not self.ready:
+            self._on_start(fault.cause)
         for position, call in enumerate(self._calls):
             if call.future and not call.future.done():
-                call.future.set_exception(fault if fault and (position == 0 or not self.ready) else Displaced())
+                call.future.set_exception(fault if fault and position == 0 else Displaced())
         self._calls.clear()
-        self._channel.kill()
+        self.channel.kill(patience)
 
 
 class Seat:
@@ -124,7 +141,12 @@ class Seat:
             raise Displaced
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._worker.send(function, args, _Call(future, self))
-        return await future
+        try:
+            return await future
+        except Fault as fault:
+            if fault is self._worker.fault and not await self._worker.channel.host_is_up():
+                raise Displaced from None
+            raise
 
     def post(self, function: Callable[..., Any], *args: Any) -> None:
         if self._worker.alive:

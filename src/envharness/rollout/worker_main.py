@@ -1,5 +1,6 @@
 """A worker process: it runs the calls that it is sent, one at a time, until its run ends."""
 
+import contextlib
 import importlib
 import os
 import pickle
@@ -13,7 +14,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from envharness.core.errors import InputError, describe
-from envharness.rollout.session import Fault
+from envharness.core.registry import bridges
+from envharness.rollout.session import Fault, close_all_sessions
 from envharness.store.episode import StopReason
 
 
@@ -41,11 +43,12 @@ def share(key: str, value: Any, forget: str | None) -> None:
     _shared.pop(forget or "", None)
 
 
-def prepare(path: list[str], modules: list[str]) -> None:
-    """Imports what registers the user's bridge and layers."""
+def prepare(path: list[str], modules: list[str], bridge: str) -> None:
+    """Imports the bridge now, so that a slow import is not taken for an episode that hangs."""
     sys.path += [entry for entry in path if entry not in sys.path]
     for module in modules:
         importlib.import_module(module)
+    bridges.resolve(bridge)
 
 
 def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
@@ -61,14 +64,23 @@ def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
     return Answer(value, error, time.monotonic() - started, time.process_time() - cpu, peak)
 
 
-def serve(descriptor: int) -> None:
+def opened(pickled: bytes | bytearray) -> Answer:
+    try:
+        found: Answer = pickle.loads(pickled)
+    except Exception as error:  # it may hold an object of a class that only the worker can import
+        return Answer(None, Fault(StopReason.ENV_ERROR, f"The answer cannot be read: {describe(error)}"), 0, 0, 0)
+    return found
+
+
+def serve(calls_descriptor: int, answers_descriptor: int) -> None:
     # The engine holds the other end of standard input. However it dies, this ends the worker and all that it started.
     subprocess.Popen(["/bin/sh", "-c", "read line; kill -s KILL 0"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.set_inheritable(descriptor, False)
-    connection = Connection(descriptor)
-    try:
+    calls, answers = Connection(calls_descriptor), Connection(answers_descriptor)
+    for connection in (calls, answers):  # a bridge's child that kept them open would hide this process's death
+        os.set_inheritable(connection.fileno(), False)
+        os.register_at_fork(after_in_child=connection.close)
+    with contextlib.suppress(EOFError, OSError):
         while True:
-            connection.send_bytes(pickle.dumps(answer(*connection.recv())))
-    except (EOFError, ConnectionError):
-        pass
+            answers.send_bytes(pickle.dumps(answer(*calls.recv())))
+    close_all_sessions()

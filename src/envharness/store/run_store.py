@@ -1,5 +1,6 @@
 """The run folder: one SQLite file that one process owns and any number read."""
 
+import errno
 import fcntl
 import os
 import sqlite3
@@ -10,9 +11,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from envharness.core.errors import Incomplete, InputError
+from envharness.store.cleaning import clean_data, clean_text
 from envharness.store.episode import EPISODE, Episode
 
 FORMAT_VERSION = 1
@@ -51,6 +53,8 @@ class RunStore:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = os.open(self.folder, os.O_RDONLY)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise Incomplete(f"Cannot create {self.folder} ({error.strerror}). Free some disk space.") from None
             raise InputError(f"Cannot use {self.folder} as a run folder: {error.strerror}.") from None
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -73,13 +77,16 @@ class RunStore:
         self._db.execute("PRAGMA synchronous = NORMAL")
 
     def _explained(self, error: sqlite3.Error) -> Exception:
-        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
+        name = getattr(error, "sqlite_errorname", "")  # which errors of the Python module itself lack
+        if name.startswith("SQLITE_BUSY"):
+            return Incomplete(f"Another program keeps {self.folder / FILE_NAME} locked. Close it.")
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             return Incomplete(f"Cannot write to {self.folder} ({error}). Free some disk space.")
         return InputError(f"Cannot use {self.folder / FILE_NAME}: {error}.")
 
     def _run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         try:
-            return self._db.execute(statement, values)
+            return self._db.execute(statement, [clean_text(one) if isinstance(one, str) else one for one in values])
         except sqlite3.DatabaseError as error:
             raise self._explained(error) from None
 
@@ -88,11 +95,15 @@ class RunStore:
         return EPISODE.validate_json(zlib.decompress(row[0])) if row else None
 
     def put_episode(self, episode: Episode) -> None:
+        try:
+            body = EPISODE.dump_json(episode)
+        except PydanticSerializationError:
+            body = to_json(clean_data(episode))
         self._run(
             "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET outcome = excluded.outcome, stop_reason = excluded.stop_reason, body = excluded.body",
             *(episode.id, episode.task, episode.phase, episode.outcome, episode.stop_reason.value),
-            zlib.compress(EPISODE.dump_json(episode), 1),
+            zlib.compress(body, 1),
         )
 
     def episodes(self) -> Iterator[Episode]:
@@ -121,15 +132,28 @@ class RunStore:
         return from_json(row[0]) if row else None
 
     def put_record(self, kind: str, key: str, body: Any) -> None:
-        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", kind, key, to_json(body))
+        try:
+            encoded = to_json(body)
+        except PydanticSerializationError:
+            encoded = to_json(clean_data(body))
+        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", kind, key, encoded)
 
     def records(self, kind: str) -> Iterator[Any]:
         rows = self._run("SELECT body FROM records WHERE kind = ? ORDER BY key", kind)
         return (from_json(body) for (body,) in rows)
 
-    def forget_records(self) -> None:
+    def has_results(self) -> bool:
+        totals = self.totals()
+        return bool(totals["success"] or totals["failure"] or totals["calls"])
+
+    def start_afresh(self) -> None:
+        """Drops the traces of a run that has no results. Answers that a person gave are kept."""
+        self._db.execute("BEGIN")
+        self._run("DELETE FROM episodes")
+        self._run("UPDATE totals SET value = 0 WHERE name = 'unscored'")
         self._run("DELETE FROM records")
         self._run("DELETE FROM prompts WHERE answer IS NULL")
+        self._run("COMMIT")
 
     def totals(self) -> dict[str, Any]:
         return dict(self._run("SELECT name, value FROM totals").fetchall())
