@@ -113,7 +113,8 @@ class Roles:
             return SearchDesigner(self._engine)
         from envharness.rigger.designers.language_model import ModelDesigner  # loads the sandbox
 
-        return ModelDesigner(self.model(settings, "designer"), settings, objective, self._engine)
+        reads = self._study.policy.model != "linear"
+        return ModelDesigner(self.model(settings, "designer"), settings, objective, self._engine, policy_reads=reads)
 
     def learner(self) -> Learner:
         study = self._study

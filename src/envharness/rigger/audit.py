@@ -2,24 +2,39 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from envharness.core.binding import Task
 from envharness.rigger.records import Candidate, Spend, TaskResult
+from envharness.rollout.plan import Layers
 from envharness.rollout.scripted import gold_actions, replay
 
+_MOST_REPLAYS = 300
 
-def left_to_policy(task: Task, candidate: Candidate, witness_length: int) -> float:
-    """The shortest end of the gold solution that wins after the Setup, as a share of the whole.
 
-    With no gold solution, it is the policy's share of the witness.
-    """
+def left_to_policy(task: Task, candidate: Candidate, witness: list[dict[str, Any]]) -> float:
+    """The shortest known solution after the Setup, as a share of the shortest known one of the bare task."""
     if not candidate.in_env_actions:
         return 1.0
-    gold = gold_actions(task)
-    if not gold:
-        return 1 - len(candidate.in_env_actions) / witness_length
-    setup = candidate.setup_layers()
-    return next((n for n in range(1, len(gold)) if replay(task, setup, gold[-n:]).won), len(gold)) / len(gold)
+    setup, gold = candidate.setup_layers(), gold_actions(task) or []
+    ending = next((n for n in range(1, len(gold) + 1) if replay(task, setup, gold[-n:]).won), len(witness))
+    left = min(ending, _shortest_win(task, setup, witness[len(candidate.in_env_actions) :]))
+    whole = min(_shortest_win(task, (), actions) for actions in (gold, witness) if actions)
+    return min(left / whole, 1.0)
+
+
+def _shortest_win(task: Task, layers: Layers, winning: Sequence[Any]) -> int:
+    """How many of these actions remain once every stretch that the win can spare is cut."""
+    actions, replays = list(winning), 0
+    for size in (16, 8, 4, 3, 2, 1):
+        start = 0
+        while start + size < len(actions) and replays < _MOST_REPLAYS:
+            shorter, replays = actions[:start] + actions[start + size :], replays + 1
+            if replay(task, layers, shorter).won:
+                actions = shorter
+            else:
+                start += max(size // 2, 1)
+    return len(actions)
 
 
 @dataclass(frozen=True)

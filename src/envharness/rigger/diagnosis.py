@@ -49,7 +49,7 @@ class Counts:
         if self.losses:
             endings = Counter(episode.stop_reason.value for episode in self.losses)
             lines.append(f"Losses ended by: {', '.join(f'{name} ({count})' for name, count in endings.items())}.")
-        for counter, what in ((self.looped, "repeated an action to no effect"), (self.invalid, "were invalid")):
+        for counter, what in ((self.looped, "repeated an action and its answer"), (self.invalid, "were invalid")):
             if counter:
                 lines.append(f"{counter.total()} of {self.steps} steps {what}, most often: {_top(counter, 3)}.")
         if self.wins and self.losses:

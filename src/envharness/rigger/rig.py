@@ -143,7 +143,7 @@ class EnvRigger:
         tallies = await gather(audit, [(), attempt.candidate.layers()] if attempt else [()])
         result.audit_before, result.audit_after = tallies[0], tallies[1] if attempt else None
         if attempt and attempt.witness:
-            arguments = result.task, attempt.candidate, len(attempt.witness.actions)
+            arguments = result.task, attempt.candidate, attempt.witness.actions
             key = attempt.witness.episode
             result.left_to_policy = await self.engine.remembered(_SHARE, key, left_to_policy, *arguments)
 

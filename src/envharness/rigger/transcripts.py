@@ -1,49 +1,60 @@
 """Episodes as text that fits a model's context."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from envharness.core.data import shorten
 from envharness.store.episode import Episode, Step
 
-_LINE_LIMITS = (2000, 800, 300, 140)
-_LEAST_CHARS_EACH = 2500
+_ANSWER_LIMITS = (2000, 800, 400)
+_ALWAYS_SHOWN = 2
 
 
 def transcripts(episodes: Sequence[Episode], chars: int) -> str:
-    """As many as fit, wins and losses in turn. Long answers are cut first, then the middle of long episodes."""
-    wins = sorted((episode for episode in episodes if episode.won), key=lambda episode: len(episode.steps))
-    losses = [episode for episode in episodes if episode.scored and not episode.won]
-    ranked = sorted([*enumerate(losses), *enumerate(wins)], key=lambda pair: pair[0])
-    chosen = [episode for _, episode in ranked[: max(chars // _LEAST_CHARS_EACH, 2)]]
+    """Losses and wins in turn. A few whole episodes say more than many cut ones, so only the first two are cut."""
+    alike = Counter(_course(episode) for episode in episodes if episode.scored)
+    distinct = list({_course(episode): episode for episode in episodes if episode.scored}.values())
+    wins = sorted((episode for episode in distinct if episode.won), key=lambda episode: len(episode.steps))
+    losses = [episode for episode in distinct if not episode.won]
+    ranked = [episode for _, episode in sorted([*enumerate(losses), *enumerate(wins)], key=lambda pair: pair[0])]
     parts: list[str] = []
-    for position, episode in enumerate(chosen):
-        same_start = position > 0 and episode.start == chosen[0].start
-        share = (chars - sum(map(len, parts))) // (len(chosen) - position)
-        parts.append(transcript(episode, share, with_start=not same_start))
+    for position, episode in enumerate(ranked):
+        room, sharing = chars - sum(map(len, parts)), min(len(ranked), _ALWAYS_SHOWN) - position
+        with_start = position == 0 or episode.start != ranked[0].start
+        text = transcript(episode, room // sharing if sharing > 0 else chars, with_start=with_start)
+        if sharing > 0 or len(text) <= room:
+            times = alike[_course(episode)]
+            parts.append(text if times == 1 else f"{text}\n({times} episodes went exactly like this)")
     return "\n\n".join(parts)
 
 
+def _course(episode: Episode) -> tuple[object, ...]:
+    return episode.won, episode.start, *((step.text, step.observation) for step in episode.steps)
+
+
 def transcript(episode: Episode, chars: int, *, with_start: bool = True) -> str:
+    """Long answers are cut first, then the middle of the episode."""
     heading = f"--- {'WIN' if episode.won else 'LOSS'} in {len(episode.steps)} steps ({episode.stop_reason.value})"
-    opening = [heading, shorten(episode.start, max(chars // 3, 200)) if with_start else "(the same start)"]
-    room = chars - sum(map(len, opening))
-    for limit in _LINE_LIMITS:
-        lines = _lines(episode.steps, limit)
-        if sum(map(len, lines)) <= room:
+    opening = [heading, shorten(episode.start, max(chars // 2, 200)) if with_start else "(the same start)"]
+    room, numbered = chars - sum(map(len, opening)), list(enumerate(episode.steps, 1))
+    for limit in _ANSWER_LIMITS:
+        lines = _lines(numbered, limit)
+        if sum(map(len, lines)) <= room or not lines:
             return "\n".join(opening + lines)
-    keep = max(len(lines) * room // sum(map(len, lines)) // 2, 1) if lines else 1
+    keep = max(len(lines) * room // sum(map(len, lines)) // 2, 1)
     if 2 * keep < len(lines):
-        lines[keep:-keep] = [f"[{len(lines) - 2 * keep} steps left out]"]
+        lines = _lines(numbered[:keep] + numbered[-keep:], limit)
+        lines.insert(keep, f"[{len(numbered) - 2 * keep} steps left out]")
     return "\n".join(opening + lines)
 
 
-def _lines(steps: Sequence[Step], limit: int) -> list[str]:
+def _lines(steps: Sequence[tuple[int, Step]], limit: int) -> list[str]:
     first_seen: dict[str, int] = {}
     lines = []
-    for number, step in enumerate(steps, 1):
+    for number, step in steps:
         earlier = first_seen.setdefault(step.observation, number)
-        repeated = earlier != number and len(step.observation) > 40
+        repeated = earlier != number and len(step.observation) > 60
         answer = f"(as at step {earlier})" if repeated else shorten(step.observation, limit).replace("\n", "\n   ")
-        action = shorten(step.text or f"(no action) {step.said}", max(limit, 300))
+        action = shorten(step.text or f"(no action) {step.said}", limit)
         lines.append(f"{number}> {action}{' [invalid]' if step.invalid else ''}\n   {answer}")
     return lines

@@ -29,6 +29,7 @@ class ModelDesigner:
     settings: DesignerSettings
     objective: Objective
     engine: Engine
+    policy_reads: bool
     paid = True
     refines = True
 
@@ -82,6 +83,7 @@ class ModelDesigner:
             "result": case.result,
             "earlier": case.earlier,
             "brief": brief,
+            "policy_reads": self.policy_reads,
             "argument": sole_argument(brief.tools),
             "example_action": shorten(json.dumps(sent), 300) if sent else "",
             "objective": self.objective.describe(),
