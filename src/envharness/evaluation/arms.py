@@ -99,8 +99,8 @@ class Repeat:
                 return self._from_rigging(progress, round_number, name)
             if name == "gold_prefix":
                 return self._random_prefixes(round_number)
-            if name == "original":
-                return original_material(self.bench.prepared.splits.train)
+            if name in ("original", "paced"):
+                return replace(original_material(self.bench.prepared.splits.train), adaptive=name == "paced")
             return self._from_outside(progress, round_number, self.bench.prepared.outside[name])
 
         return None if name == "none" else self._in_band if name == "in_band" else fixed

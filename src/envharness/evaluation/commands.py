@@ -16,6 +16,7 @@ from envharness.evaluation.preflight import Command, Prepared, prepare
 from envharness.evaluation.results import environments
 from envharness.evaluation.scoreboard import play_all
 from envharness.evaluation.settings import Study
+from envharness.evaluation.statistics import ENOUGH_RUNS
 from envharness.evaluation.workbench import Workbench, open_workbench
 from envharness.learn.practice import Practice
 from envharness.learn.skills import bank_of, with_skills
@@ -123,6 +124,8 @@ async def _compare_arms(bench: Workbench, policy: Policy) -> Comparison:
         comparison.curve.append(curve_point(at_point, tasks))
     if settings.repeats == 1:
         comparison.notes.append("Each arm learned once, so the intervals count only the noise from tasks.")
+    elif settings.repeats < ENOUGH_RUNS:
+        comparison.notes.append(f"With under {ENOUGH_RUNS} learning runs, the intervals tend to be too wide.")
     for name in names[1:]:
         if idle := sum(not run.environments for run in arms[name]):
             comparison.notes.append(f"`{name}` had no environments to learn in, in {idle} of {settings.repeats} runs.")

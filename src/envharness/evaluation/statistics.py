@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+ENOUGH_RUNS = 5
 _Z = 1.959964
 _POWER_Z = 0.841621  # 80%
 
@@ -44,24 +45,33 @@ def _complete(table: ArrayLike) -> NDArray[np.float64]:
 
 
 def _half_width(values: NDArray[np.float64]) -> float:
-    """Runs and tasks as crossed random effects, with Satterthwaite's degrees of freedom."""
-    from scipy.special import stdtrit
-
+    """Runs and tasks as crossed random effects, each variance widened by its own t value (Banerjee's method)."""
     runs, tasks = values.shape
     if tasks < 2:
         return math.inf
     by_task = float(values.mean(axis=0).var(ddof=1)) / tasks
     if runs < 2:
-        return float(stdtrit(tasks - 1, 0.975)) * math.sqrt(by_task)
+        return _t(tasks - 1) * math.sqrt(by_task)
+    between_runs = float(values.mean(axis=1).var(ddof=1)) / runs
     residual = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
     chance = float((residual**2).sum()) / ((runs - 1) * (tasks - 1)) / values.size
-    # Both of the other terms hold the chance of single episodes, so it is taken out of one.
-    by_run = max(float(values.mean(axis=1).var(ddof=1)) / runs - chance, 0.0)
+    # Both spreads hold the chance of single episodes, so it is taken out of one.
+    by_run = max(between_runs - chance, 0.0)
     variance = by_task + by_run
     if variance < 1e-18:
         return 0.0
-    freedom = variance**2 / (by_task**2 / (tasks - 1) + by_run**2 / (runs - 1))
-    return float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    half = math.sqrt(_t(tasks - 1) ** 2 * by_task + _t(runs - 1) ** 2 * by_run)
+    if runs >= ENOUGH_RUNS:
+        return half
+    # A few runs often agree by luck. Satterthwaite's degrees of freedom then err on the wide side.
+    freedom = variance**2 / (by_task**2 / (tasks - 1) + between_runs**2 / (runs - 1))
+    return max(half, _t(max(freedom, 1)) * math.sqrt(variance))
+
+
+def _t(freedom: float) -> float:
+    from scipy.special import stdtrit  # slow to import
+
+    return float(stdtrit(freedom, 0.975))
 
 
 def estimate(table: ArrayLike, bound: float = math.inf) -> Estimate | None:

@@ -1,31 +1,36 @@
-"""Which environment GRPO plays next."""
+"""Which environment GRPO plays next, and how its layers follow the policy between rounds."""
 
+import math
 import random
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envharness.learn.practice import Material, Practice
 from envharness.learn.settings import GrpoSettings
 from envharness.rollout.plan import Layers
+from envharness.store.episode import Episode
 
 _WEIGHT_WITHOUT_SIGNAL = 0.25
+_CAP_RELIEF = 1.5
 
 
 @dataclass
 class Lane:
-    """An environment, and how much of its head start is still given."""
+    """An environment, how much of its head start is still given, and any cap on its steps."""
 
     practice: Practice
-    head_start: int
+    head_start: int = 0
+    cap: int | None = None
     weight: float = 1.0
 
     def layers(self) -> Layers:
-        if self.head_start == _head_start(self.practice):
-            return self.practice.layers
-        if not self.head_start:
-            return ()
-        setup, *rest = self.practice.layers
-        actions = setup["state"]["actions"][: self.head_start]
-        return ({**setup, "state": {**setup["state"], "actions": actions}}, *rest)
+        layers = self.practice.layers
+        if self.head_start < _head_start(self.practice):
+            setup, *rest = layers
+            state = {**setup["state"], "actions": setup["state"]["actions"][: self.head_start]}
+            layers = ({**setup, "state": state}, *rest) if self.head_start else ()
+        return (*layers, {"type": "budget", "state": {"max_steps": self.cap}}) if self.cap else layers
 
 
 def _head_start(practice: Practice) -> int:
@@ -35,12 +40,12 @@ def _head_start(practice: Practice) -> int:
 
 
 class Curriculum:
-    def __init__(self, material: Material, settings: GrpoSettings, seed: int) -> None:
+    def __init__(self, material: Material, settings: GrpoSettings, max_steps: int, seed: int) -> None:
         self._lanes = [Lane(practice, _head_start(practice)) for practice in material.environments]
-        self._originals = [Lane(Practice(task), 0) for task in material.originals]
+        self._originals = [Lane(Practice(task)) for task in material.originals]
         self._original_share = settings.original_share if self._lanes else 1.0
         self._design = settings.curriculum if material.adaptive else "fixed"
-        self._random = random.Random(seed)
+        self._max_steps, self._random = max_steps, random.Random(seed)
 
     def __bool__(self) -> bool:
         return bool(self._lanes or self._originals)
@@ -49,13 +54,29 @@ class Curriculum:
         lanes = self._originals if self._originals and self._random.random() < self._original_share else self._lanes
         return self._random.choices(lanes, [lane.weight for lane in lanes])[0]
 
-    def note(self, lane: Lane, wins: int, played: int) -> None:
+    def note(self, lane: Lane, group: Sequence[Episode]) -> None:
+        played = sum(episode.scored for episode in group)
         if self._design == "fixed" or not played:
             return
-        before = lane.head_start
-        if 2 * wins > played:
-            lane.head_start = max(before - 1, 0)
-        elif not wins:
-            lane.head_start = min(before + 1, _head_start(lane.practice))
-        if self._design == "frontier":
-            lane.weight = 1.0 if 0 < wins < played or lane.head_start != before else _WEIGHT_WITHOUT_SIGNAL
+        lengths = [len(episode.steps) for episode in group if episode.won]
+        before = lane.head_start, lane.cap
+        if 2 * len(lengths) > played:
+            self._tighten(lane, lengths)
+        elif not lengths:
+            self._relax(lane)
+        if self._design != "wind_back":
+            moved = (lane.head_start, lane.cap) != before
+            lane.weight = 1.0 if 0 < len(lengths) < played or moved else _WEIGHT_WITHOUT_SIGNAL
+
+    def _tighten(self, lane: Lane, win_lengths: list[int]) -> None:
+        if lane.head_start:
+            lane.head_start -= 1
+        elif self._design == "pace":
+            lane.cap = statistics.median_low(win_lengths)
+
+    def _relax(self, lane: Lane) -> None:
+        if lane.cap:
+            eased = math.ceil(lane.cap * _CAP_RELIEF)
+            lane.cap = eased if eased < self._max_steps else None
+        else:
+            lane.head_start = min(lane.head_start + 1, _head_start(lane.practice))

@@ -69,6 +69,10 @@ def _quotes_the_layer(skill: Skill, episodes: Sequence[Episode]) -> bool:
     if not any(episode.touched for episode in episodes):
         return False
     steps = [step for episode in episodes for step in episode.steps]
-    base = "\n".join([*(episode.start for episode in episodes), *(b.observation for step in steps for b in step.base)])
-    added = set().union(*(_phrases(step.observation) for step in steps if step.touched)) - _phrases(base)
+    base = "\n".join(given.observation for step in steps for given in step.base)
+    # Below its first line, a refusal only repeats the observation before it.
+    shown = [
+        step.observation.partition("\n")[0] if step.blocked else step.observation for step in steps if step.touched
+    ]
+    added = set().union(*map(_phrases, shown)) - _phrases(base)
     return "[blocked]" in skill.text().lower() or bool(added & _phrases(skill.when))

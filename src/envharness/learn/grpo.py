@@ -60,7 +60,7 @@ class GrpoLearner:
         player = progress.policy
         for start in range(0, len(paid_for), width):
             self._update(progress, paid_for[start : start + width], next(names), player)
-        curriculum, fruitless = Curriculum(material, self.settings, seed), 0
+        curriculum, fruitless = Curriculum(material, self.settings, self.engine.max_steps, seed), 0
         for update in itertools.count():
             if not curriculum or progress.spend.steps >= budget or fruitless >= _MOST_FRUITLESS_UPDATES:
                 return
@@ -68,7 +68,7 @@ class GrpoLearner:
             groups = await self._play(progress.policy, lanes, label, first_group=update * width)
             for lane, group in zip(lanes, groups, strict=True):
                 progress.spend.add_episodes(group)
-                curriculum.note(lane, sum(episode.won for episode in group), sum(episode.scored for episode in group))
+                curriculum.note(lane, group)
             fruitless = 0 if any(episode.scored for group in groups for episode in group) else fruitless + 1
             self._update(progress, groups, next(names))
 

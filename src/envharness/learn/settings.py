@@ -12,12 +12,13 @@ class GrpoSettings(Section):
     """Each arm's budget of environment steps, over all rounds, rigging included."""
     group_size: int = Field(default=4, ge=2, le=1024)
     groups_per_update: int = Field(default=4, ge=1, le=1024)
-    learning_rate: float = Field(default=0.02, gt=0)
+    learning_rate: float = Field(default=0.003, gt=0)
     original_share: float = Field(default=0.5, ge=0, le=1)
     """Of the groups of an arm that has layers, the share that play bare tasks."""
-    curriculum: Literal["fixed", "wind_back", "frontier"] = "frontier"
+    curriculum: Literal["fixed", "wind_back", "frontier", "pace"] = "pace"
     """`fixed` plays environments as accepted. `wind_back` shortens a head start once the policy has outgrown it.
-    `frontier` does that, and favours the environments that lately gave a signal."""
+    `frontier` does that, and favours the environments that lately gave a signal.
+    `pace` does both, and caps the steps of a task that is mostly won at the length of its median win."""
     reuse_rollouts: bool = True
     """Also learn from the rollouts that chose the environments, since the arm has paid for them."""
 
