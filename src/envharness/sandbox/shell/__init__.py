@@ -1,0 +1,16 @@
+"""Where a policy's shell commands run: bubblewrap on this machine, or Docker or Podman for an image."""
+
+from envharness.sandbox.shell.bubblewrap import Shell, require_sandbox
+from envharness.sandbox.shell.container import ContainerShell, require_engine
+from envharness.sandbox.shell.types import Runner, ShellError, ShellLimits, ShellResult
+
+__all__ = [
+    "ContainerShell",
+    "Runner",
+    "Shell",
+    "ShellError",
+    "ShellLimits",
+    "ShellResult",
+    "require_engine",
+    "require_sandbox",
+]

@@ -1,0 +1,110 @@
+"""Starting a command under its limits, and reading its output without keeping all of it."""
+
+import contextlib
+import os
+import selectors
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from envharness.sandbox.shell.types import ShellLimits, ShellResult
+
+KILLED = 137
+OUT_OF_TIME = "time"
+_SECONDS_BETWEEN_CHECKS = 0.1
+_MAX_ARGUMENT_BYTES = 120_000  # the kernel takes 128 KiB
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def as_arguments(command: str | list[str]) -> list[str]:
+    words = ["bash", "-c", command] if isinstance(command, str) else command
+    return [_encoded(word).decode() for word in words]
+
+
+def refusal(arguments: Sequence[str]) -> ShellResult | None:
+    """The answer to a command that no process could be started with."""
+    if any("\0" in word for word in arguments):
+        return ShellResult(126, "A command cannot hold a NUL character.\n")
+    if sum(len(word.encode()) for word in arguments) > _MAX_ARGUMENT_BYTES:
+        return ShellResult(126, f"A command cannot be longer than {_MAX_ARGUMENT_BYTES:,} bytes.\n")
+    return None
+
+
+def under_limits(arguments: Sequence[str], limits: ShellLimits, *, afterwards: str = ":") -> list[str]:
+    """A limit that cannot be set is one that the user's own, lower limit already covers."""
+    limit_flags = ("-c 0", f"-f {limits.file_mb * 1024}", f"-v {limits.memory_mb * 1024}")
+    set_limits = "".join(f"ulimit {flag}; " for flag in limit_flags)
+    # This shell's own messages are dropped: they name process ids and quote this script.
+    script = f'exec 2>/dev/null; {set_limits}(exec "$@" 2>&1); code=$?; {afterwards}; exit $code'
+    return ["bash", "-c", script, "bash", *arguments]
+
+
+@contextlib.contextmanager
+def started(
+    arguments: Sequence[str], stdin: str, env: Mapping[str, str] | None, pass_fds: Sequence[int] = ()
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """A process that is ended when the block is left, by Ctrl-C too."""
+    with tempfile.TemporaryFile() as given:
+        given.write(_encoded(stdin))
+        given.seek(0)
+        with subprocess.Popen(
+            arguments,
+            stdin=given,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=env,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+class Output:
+    """The start and the end of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._start, self._end, self._total = bytearray(), bytearray(), 0
+
+    def add(self, chunk: bytes) -> None:
+        self._total += len(chunk)
+        room = self._half - len(self._start)
+        self._start += chunk[:room]
+        self._end += chunk[room:]
+        del self._end[: -self._half]
+
+    def text(self) -> str:
+        dropped = self._total - len(self._start) - len(self._end)
+        gap = f"\n[{dropped:,} bytes of output left out]\n" if dropped else ""
+        return (self._start + gap.encode() + self._end).decode(errors="replace")
+
+
+def follow(
+    process: "subprocess.Popen[bytes]", output: Output, seconds: float, excess: Callable[[], str | None] = lambda: None
+) -> str | None:
+    """Reads until the process ends, and gives None; or until it must be ended, and gives the reason."""
+    assert process.stdout
+    deadline, next_check = time.monotonic() + seconds, time.monotonic() + _SECONDS_BETWEEN_CHECKS
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ)
+        while (now := time.monotonic()) < deadline:
+            if now >= next_check:
+                if reason := excess():
+                    return reason
+                next_check = now + _SECONDS_BETWEEN_CHECKS
+            if selector.select(min(deadline, next_check) - now):
+                if not (chunk := os.read(process.stdout.fileno(), 2**16)):
+                    break
+                output.add(chunk)
+    try:
+        process.wait(max(0, deadline - time.monotonic()))
+    except subprocess.TimeoutExpired:
+        return OUT_OF_TIME
+    return None
