@@ -66,7 +66,8 @@ def construct(name: str) -> ActionableEnv:
         raise InputError(f"{name} must be built with no arguments and define the seven methods: {error}") from error
 
 
-def make(name: str, **options: Any) -> ActionableEnv:
+def make(name: str, /, **options: Any) -> ActionableEnv:
     """Build an environment by name. Every `reset` is given the options."""
     env = construct(name)
-    return Bound(env, name, options) if options else env
+    saved_as = bridges.name_of(type(env)) if ".py:" in name else name  # a relative path would load only from here
+    return Bound(env, saved_as, options) if options else env

@@ -1,5 +1,7 @@
 """Saving and loading stacks."""
 
+import copy
+import difflib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from envharness.core.binding import Bound, Task, construct
 from envharness.core.data import plain
 from envharness.core.env import ActionableEnv, EnvHarness
-from envharness.core.errors import InputError, describe
+from envharness.core.errors import InputError, RulesError, describe
 from envharness.core.files import read_text
 from envharness.core.registry import bridges, layers
 
@@ -42,18 +44,36 @@ class _SavedStack(BaseModel):
     harnesses: list[_Saved] = Field(default_factory=list, max_length=MAX_LAYERS)
 
 
-def dump_stack(env: ActionableEnv, metadata: Mapping[str, Any] | None = None) -> Checkpoint:
-    """A stack as plain data, innermost layer first."""
+def dump_stack(env: ActionableEnv, metadata: Mapping[str, Any] | None = None, *, started: bool = True) -> Checkpoint:
+    """A stack as plain data, innermost layer first. Without `started`, the base will be reset before it is used."""
     harnesses: list[dict[str, Any]] = []
     while isinstance(env, EnvHarness) and not isinstance(env, Bound):
-        harnesses.insert(0, {"type": layers.name_of(type(env)), "state": plain(env.save_state())})
+        harnesses.insert(0, {"type": layers.name_of(type(env)), "state": _saved_state(env)})
         env = env.inner
     if isinstance(env, Bound):
-        state = env.inner.save_state() if env.started else {}
+        state = _saved_state(env.inner) if env.started else {}
         base = {"type": env.name, "state": state, "options": env.options, "task": env.task, "started": env.started}
     else:
-        base = {"type": bridges.name_of(type(env)), "state": env.save_state()}
-    return _checkpoint(plain(base), harnesses, metadata)
+        base = {"type": bridges.name_of(type(env)), "state": _saved_state(env) if started else _any_state(env)}
+    return _checkpoint(plain(base), harnesses, plain(metadata))
+
+
+def _saved_state(env: ActionableEnv) -> Any:
+    state = env.save_state()
+    try:
+        return plain(state)
+    except ValueError as error:
+        raise InputError(f"{type(env).__name__}.save_state() must return plain data: {error}.") from None
+
+
+def _any_state(env: ActionableEnv) -> Any:
+    """A bridge need not be able to save before its first reset."""
+    try:
+        state = _saved_state(env)
+        type(env).from_state(copy.deepcopy(state)).close()
+    except Exception:
+        return {}
+    return state
 
 
 def pinned_checkpoint(
@@ -79,9 +99,12 @@ def build_stack(
         if around_base:
             env = around_base(env)
         for part in saved.harnesses:
-            env = layers.resolve(part.type).from_state(part.state, env)
-    except (KeyError, TypeError, ValidationError) as error:
-        raise InputError(f"The checkpoint's state for '{part.type}' does not load: {describe(error)}") from error
+            env = layers.resolve(part.type).from_state(copy.deepcopy(part.state), env)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        if isinstance(error, InputError | RulesError):
+            raise
+        cause = f"it has no {error}." if isinstance(error, KeyError) else describe(error)
+        raise InputError(f"The checkpoint's state for '{part.type}' does not load: {cause}") from error
     return env
 
 
@@ -91,6 +114,9 @@ def _parse(checkpoint: Mapping[str, Any]) -> _SavedStack:
         raise InputError("This is not a checkpoint: it has no schema_version.")
     if version != SCHEMA_VERSION:
         raise InputError(f"The checkpoint has schema_version {version!r}; this envharness reads {SCHEMA_VERSION}.")
+    for key in checkpoint.keys() - {"harnesses"} if "harnesses" not in checkpoint else ():
+        if difflib.get_close_matches(str(key), ["harnesses", "layers"]):  # else the layers would silently be lost
+            raise InputError(f"Bad checkpoint: unknown key '{key}'. Did you mean 'harnesses'?")
     try:
         return _SavedStack.model_validate(checkpoint)
     except ValidationError as error:
@@ -100,10 +126,20 @@ def _parse(checkpoint: Mapping[str, Any]) -> _SavedStack:
 
 def _build_base(saved: _SavedBase) -> ActionableEnv:
     if saved.options is None and saved.task is None:
-        return bridges.resolve(saved.type).from_state(saved.state)
-    env = bridges.resolve(saved.type).from_state(saved.state) if saved.started else construct(saved.type)
+        return _restore(saved)
+    env = _restore(saved) if saved.started else construct(saved.type)
     task = saved.task.model_dump() if saved.task else None
     return Bound(env, saved.type, saved.options or {}, task, started=saved.started)
+
+
+def _restore(saved: _SavedBase) -> ActionableEnv:
+    cls = bridges.resolve(saved.type)
+    try:
+        return cls.from_state(copy.deepcopy(saved.state))  # two stacks from one checkpoint must share nothing
+    except (KeyError, TypeError, ValueError):
+        if saved.state:
+            raise
+        return construct(saved.type)  # an empty state stands for an environment that was never reset
 
 
 def save_checkpoint(
@@ -111,10 +147,16 @@ def save_checkpoint(
 ) -> Path:
     """Write a stack as JSON. An older file at the path survives a failed write."""
     target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(target.name + ".partial")
-    partial.write_text(json.dumps(dump_stack(env, metadata), indent=2), encoding="utf-8")
-    return partial.replace(target)
+    text = json.dumps(dump_stack(env, metadata), indent=2)
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Name a file for the checkpoint.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(target.name + ".partial")
+        partial.write_text(text, encoding="utf-8")
+        return partial.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}.") from None
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> ActionableEnv:

@@ -119,6 +119,8 @@ class EnvHarness(ActionableEnv):
     _inner: ActionableEnv | None = None
 
     def __init__(self, inner: ActionableEnv | None = None) -> None:
+        if inner is not None and not isinstance(inner, ActionableEnv):
+            raise InputError(f"{type(self).__name__} wraps an environment, such as make(name), not {inner!r}.")
         self._inner = inner
 
     @property
@@ -165,6 +167,8 @@ class EnvHarness(ActionableEnv):
 
     @classmethod
     def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
+        if state:
+            raise InputError(f"{cls.__name__} saves state, so it must also define from_state(state, inner).")
         return cls(inner)
 
     def env_state_schema(self) -> str:

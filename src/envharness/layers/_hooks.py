@@ -1,9 +1,8 @@
 """The two ways to call a Rules layer's hooks: in this process, or in the sandbox. Either way they get copies."""
 
 import copy
-import dataclasses
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,12 +11,15 @@ from pydantic_core import from_json
 from envharness.core.data import plain, plain_json
 from envharness.core.errors import RulesError
 from envharness.core.types import Action, Blocked, EnvResponse, Observation
+from envharness.layers._typed import fields_of, for_sandbox
 from envharness.sandbox.source import HOOKS, Program
 
 if TYPE_CHECKING:
     from envharness.layers.rules import Rules
 
 Returned = TypeVar("Returned", bound=BaseModel)
+GetState = Callable[[], Any]
+"""Called only if a hook reads the state, which may be costly to make."""
 
 
 class Hooks(Protocol):
@@ -26,14 +28,16 @@ class Hooks(Protocol):
     @property
     def defined(self) -> Collection[str]: ...
 
-    def before(self, action: Action, state: Any) -> Action | Blocked: ...
+    def before(self, action: Action, state: GetState) -> Action | Blocked: ...
 
-    def after(self, action: Action, response: EnvResponse, state: Any) -> tuple[EnvResponse, Observation]:
+    def after(self, action: Action, response: EnvResponse, state: GetState) -> tuple[EnvResponse, Observation]:
         """The modified response, and its observation as filtered."""
 
-    def show(self, observation: Observation, state: Any) -> Observation: ...
+    def show(self, observation: Observation, state: GetState) -> Observation: ...
 
     def save(self) -> Any: ...
+
+    def release(self) -> None: ...
 
 
 class _StateDict(dict[str, Any]):
@@ -45,7 +49,7 @@ class _StateDict(dict[str, Any]):
 
 
 class _StateObject:
-    """A state whose class may have no room for `extras`."""
+    """A state whose class has no room for `extras`."""
 
     def __init__(self, state: Any, extras: dict[str, Any]) -> None:
         self._state, self.extras = state, extras
@@ -53,11 +57,8 @@ class _StateObject:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_state"), name)
 
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return getattr(self, name, default)
+    def __getitem__(self, key: Any) -> Any:
+        return self._state[key]
 
 
 class LocalHooks:
@@ -68,29 +69,35 @@ class LocalHooks:
     def __init__(self, rules: "Rules", extras: dict[str, Any]) -> None:
         self._rules, self._extras = rules, extras
 
-    def before(self, action: Action, state: Any) -> Action | Blocked:
+    def before(self, action: Action, state: GetState) -> Action | Blocked:
         result = self._rules.filter_action(action.model_copy(deep=True), self._view(state))
         return result if isinstance(result, Blocked) else _expect("filter_action", result, Action)
 
-    def after(self, action: Action, response: EnvResponse, state: Any) -> tuple[EnvResponse, Observation]:
+    def after(self, action: Action, response: EnvResponse, state: GetState) -> tuple[EnvResponse, Observation]:
         copies = action.model_copy(deep=True), response.model_copy(deep=True), self._view(state)
         modified = _expect("modify_transition", self._rules.modify_transition(*copies), EnvResponse)
         return modified, self.show(modified.observation, state)
 
-    def show(self, observation: Observation, state: Any) -> Observation:
+    def show(self, observation: Observation, state: GetState) -> Observation:
         seen = self._rules.filter_observation(observation.model_copy(deep=True), self._view(state))
         return _expect("filter_observation", seen, Observation)
 
     def save(self) -> dict[str, Any]:
         return self._extras
 
-    def _view(self, state: Any) -> Any:
-        state = copy.deepcopy(state)
+    def release(self) -> None:
+        pass
+
+    def _view(self, get_state: GetState) -> Any:
+        state = copy.deepcopy(get_state())
         if isinstance(state, Mapping):
             self._extras.update(state.get("extras") or {})
             return _StateDict(state, extras=self._extras)
         self._extras.update(getattr(state, "extras", None) or {})
-        return _StateObject(state, self._extras)
+        if not hasattr(state, "__dict__"):
+            return _StateObject(state, self._extras)
+        vars(state)["extras"] = self._extras  # also where the class is frozen or forbids new fields
+        return state
 
 
 def _expect(hook: str, value: Any, kind: type[Returned]) -> Returned:
@@ -110,35 +117,43 @@ class SandboxedHooks:
     def __init__(self, program: Program, seed: int, calls: Sequence[str] = ()) -> None:
         from envharness.sandbox.hooks import SandboxedEpisode  # loads the interpreter
 
-        self.defined = program.hooks
+        self.defined, self._program = program.hooks, program
         self._episode = SandboxedEpisode(program, seed, calls)
 
-    def before(self, action: Action, state: Any) -> Action | Blocked:
-        answer = self._call(state, action=action)
+    def before(self, action: Action, state: GetState) -> Action | Blocked:
+        answer = self._call(["filter_action"], state, action=action)
         return _parse(Blocked, answer) if isinstance(answer, dict) and "reason" in answer else _parse(Action, answer)
 
-    def after(self, action: Action, response: EnvResponse, state: Any) -> tuple[EnvResponse, Observation]:
+    def after(self, action: Action, response: EnvResponse, state: GetState) -> tuple[EnvResponse, Observation]:
         if "modify_transition" not in self.defined:
             return response, self.show(response.observation, state)
-        answer = self._call(state, action=action, response=response, filter="filter_observation" in self.defined)
+        hooks = [hook for hook in ("modify_transition", "filter_observation") if hook in self.defined]
+        answer = self._call(hooks, state, action=action, response=response, filter=len(hooks) == 2)
         transition = _parse(_Transition, answer)
         if not math.isfinite(transition.response.reward):
             raise RulesError("modify_transition must return a finite reward.")
         return transition.response, transition.seen or transition.response.observation
 
-    def show(self, observation: Observation, state: Any) -> Observation:
-        return _parse(Observation, self._call(state, observation=observation))
+    def show(self, observation: Observation, state: GetState) -> Observation:
+        return _parse(Observation, self._call(["filter_observation"], state, observation=observation))
 
     def save(self) -> dict[str, Any]:
         return {"seed": self._episode.seed, "calls": self._episode.calls}
 
-    def _call(self, state: Any, **arguments: Any) -> Any:
-        fields = _fields(state)
+    def release(self) -> None:
+        self._episode.release()
+
+    def _call(self, hooks: Sequence[str], state: GetState, **arguments: Any) -> Any:
+        reads = [self._program.reads[hook] for hook in hooks]
+        names = None if None in reads else sorted({name for read in reads for name in read or ()})
+        fields = {} if names == [] else _fields(state(), names)
+        seed = self._episode.seed * 1_000_003 + len(self._episode.calls)
+        encoded = {name: for_sandbox(value) for name, value in fields.items() if not _is_json(value)}
         request = {
             # Seeded afresh for each call, so that the episodes that share a process cannot disturb each other.
-            "seed": self._episode.seed * 1_000_003 + len(self._episode.calls),
-            "state": fields,
-            "records": [name for name, value in fields.items() if _holds_records(value)],
+            "seed": seed if self._program.may_draw_at_random else None,
+            "state": fields | encoded,
+            "encoded": list(encoded),
             **arguments,
         }
         answer = self._episode.call(plain_json(request))
@@ -148,22 +163,22 @@ class SandboxedHooks:
             raise RulesError(f"The rules returned something that is not plain data: {error}.") from None
 
 
-def _fields(state: Any) -> dict[str, Any]:
-    if isinstance(state, dict):
-        return state
-    if isinstance(state, BaseModel):
-        return dict(state)
-    if dataclasses.is_dataclass(state):
-        return {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-    data = plain(state)
-    return data if isinstance(data, dict) else {"value": data}
+def _fields(state: Any, names: list[str] | None) -> dict[str, Any]:
+    """At least those with the given names, which may be properties. With no names, all."""
+    if isinstance(state, Mapping):
+        return {str(name): value for name, value in state.items() if names is None or name in names}
+    if names is None or "value" in names:
+        fields = fields_of(state)
+        return {"value": state} if fields is None else fields
+    found = {name: getattr(state, name, NotImplemented) for name in names}
+    return {name: value for name, value in found.items() if value is not NotImplemented and not callable(value)}
 
 
-def _holds_records(value: Any) -> bool:
-    """Whether rules will read attributes inside this value, judged by each container's first item."""
-    if isinstance(value, dict | list | tuple):
-        return bool(value) and _holds_records(next(iter(value.values() if isinstance(value, dict) else value)))
-    return hasattr(value, "__dict__") or dataclasses.is_dataclass(value)
+def _is_json(value: Any) -> bool:
+    try:
+        return type(value) in (str, int, bool, type(None)) or (plain(value) == value) is True
+    except (ValueError, TypeError):  # an array has no one truth value
+        return False
 
 
 def _parse(kind: type[Returned], answer: Any) -> Returned:

@@ -1,33 +1,28 @@
 """Saving what a hand-written Rules subclass was built with, and the notes that it keeps."""
 
-import ast
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-
-def as_literal(value: Any) -> str | None:
-    """Python's own spelling, which unlike JSON keeps sets, tuples and numeric keys. None if the value has none."""
-    for container in (dict, list, set):
-        if isinstance(value, container):  # a Counter or defaultdict too
-            value = container(value)
-    try:
-        text = repr(value)
-        return text if ast.literal_eval(text) == value else None
-    except (ValueError, SyntaxError):
-        return None
+from envharness.layers._typed import for_checkpoint, from_checkpoint
 
 
-def save_notes(notes: Mapping[str, Any]) -> dict[str, str]:
-    """What has no literal, such as a compiled pattern, is left for the constructor to make again."""
-    return {name: text for name, value in notes.items() if (text := as_literal(value)) is not None}
+def save_notes(notes: Mapping[str, Any]) -> dict[str, Any]:
+    """What cannot be saved, such as a compiled pattern, is left for the constructor to make again."""
+    saved = {}
+    for name, value in notes.items():
+        with contextlib.suppress(ValueError, RecursionError):
+            saved[name] = for_checkpoint(value)
+    return saved
 
 
-def restore_notes(notes: dict[str, Any], saved: Mapping[str, str]) -> dict[str, Any]:
-    for name, text in saved.items():
-        value, made = ast.literal_eval(text), notes.get(name)
+def restore_notes(notes: dict[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
+    for name, encoded in saved.items():
+        value, made = from_checkpoint(encoded), notes.get(name)
         if isinstance(made, dict) and isinstance(value, dict):
             made.clear()
-            dict.update(made, value)  # keeps the kind of dict that the constructor chose
+            for key, item in value.items():  # keeps the kind of dict that the constructor chose
+                made[key] = item
         else:
             notes[name] = value
     return notes

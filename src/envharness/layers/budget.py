@@ -13,8 +13,8 @@ class Budget(EnvHarness):
     """Truncates the episode at its `max_steps`th step."""
 
     def __init__(self, inner: ActionableEnv | None = None, max_steps: int = 50) -> None:
-        if max_steps < 1:
-            raise InputError(f"A Budget needs at least one step, not {max_steps}.")
+        if type(max_steps) is not int or max_steps < 1:
+            raise InputError(f"A Budget needs a whole number of steps from 1 up, not {max_steps!r}.")
         super().__init__(inner)
         self.limit, self.used = max_steps, 0
 

@@ -18,10 +18,11 @@ class Link(EnvHarness):
 
     def __init__(self, env_a: ActionableEnv, env_b: ActionableEnv, *more: ActionableEnv) -> None:
         super().__init__(env_a)
-        self._later = [env_b, *more]
+        self._later = [EnvHarness(part).inner for part in (env_b, *more)]  # which refuses what is no environment
         self._passed: list[EvaluationResult] = []
         self._seed: int | None = None
         self._options: dict[str, Any] | None = None
+        self._started = False
 
     @property
     def parts(self) -> list[ActionableEnv]:
@@ -32,7 +33,7 @@ class Link(EnvHarness):
         return self.parts[len(self._passed)]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
-        self._passed, self._seed, self._options = [], seed, options
+        self._passed, self._seed, self._options, self._started = [], seed, options, True
         return self.inner.reset(seed=seed, options=options)
 
     def step(self, action: Action) -> EnvResponse:
@@ -49,7 +50,7 @@ class Link(EnvHarness):
         return EnvResponse(
             observation=Observation(text=text, data=start.data),
             reward=response.reward,
-            info={"link_part": len(self._passed)},
+            info={"link_part": len(self._passed), "base_reward": response.info.get("base_reward", response.reward)},
         )
 
     def evaluate(self) -> EvaluationResult:
@@ -67,10 +68,16 @@ class Link(EnvHarness):
     def reset_after_load(self) -> bool:
         return self.active.reset_after_load()
 
+    def default_reset_args(self) -> Any:
+        return {"seed": self._seed, "options": self._options} if self._started else self.inner.default_reset_args()
+
     def save_state(self) -> dict[str, Any]:
         return {
-            "parts": [dump_stack(part) for part in self._later],
-            "passed": self._passed,
+            "parts": [
+                dump_stack(part, started=number <= len(self._passed)) for number, part in enumerate(self._later, 1)
+            ],
+            "passed": [verdict.model_dump() for verdict in self._passed],
+            "started": self._started,
             "seed": self._seed,
             "options": self._options,
         }
@@ -79,7 +86,10 @@ class Link(EnvHarness):
     def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
         if inner is None:
             raise InputError("A Link loads around its first part: call from_state(state, inner).")
+        if len(state.get("passed", [])) > len(state["parts"]) or not state["parts"]:
+            raise InputError("A Link's state needs a checkpoint in `parts` for each task after its first.")
         link = cls(inner, *map(build_stack, state["parts"]))
+        link._started = state.get("started", False)
         link._passed = [EvaluationResult(**verdict) for verdict in state.get("passed", [])]
         link._seed, link._options = state.get("seed"), state.get("options")
         return link

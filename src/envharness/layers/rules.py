@@ -1,19 +1,23 @@
 """Rules: hooks on actions, their effects and observations."""
 
-import ast
+import inspect
 from dataclasses import dataclass
 from typing import Any, Self
 
 from envharness.core.data import derive_seed
 from envharness.core.env import ActionableEnv, EnvHarness, offered_actions
-from envharness.core.errors import InputError, RulesError
+from envharness.core.errors import InputError, RulesError, suggestion
 from envharness.core.registry import register_harness
+from envharness.core.tools import ActionError, checked_action
 from envharness.core.types import Action, Blocked, EnvResetResponse, EnvResponse, Observation
 from envharness.layers._hooks import Hooks, LocalHooks, SandboxedHooks
-from envharness.layers._notes import as_literal, restore_notes, save_notes
+from envharness.layers._notes import restore_notes, save_notes
+from envharness.layers._typed import for_checkpoint, from_checkpoint
 from envharness.sandbox.source import translate
 
 _INNER = "<inner>"
+_SAVED_KEYS = ("rules_code", "arguments", "notes", "episode")
+_VERDICT_KEYS = ("success", "is_success", "won")  # where trainers look in `info` for who won
 
 
 @dataclass
@@ -74,9 +78,11 @@ class Rules(EnvHarness):
 
     def step(self, action: Action) -> EnvResponse:
         hooks = self._episode_hooks()
-        allowed = hooks.before(action, self.inner.get_env_state()) if "filter_action" in hooks.defined else action
+        allowed = hooks.before(action, self.inner.get_env_state) if "filter_action" in hooks.defined else action
         if allowed != action:
             self.interventions += 1
+            if self.rules_code and isinstance(allowed, Action):
+                allowed = self._within_the_tools(allowed, action)
         if isinstance(allowed, Blocked):
             seen = self._show(self._rules_view.unfiltered if self._rules_view else self.inner.observe())
             notice = Observation(text=f"[blocked] {allowed.reason}\n{seen.text}", data=seen.data)
@@ -86,7 +92,7 @@ class Rules(EnvHarness):
             self._rules_view = _View(raw.observation, raw.observation, None)
             return raw
         given = self._with_admissible(raw.observation)
-        shaped, seen = hooks.after(allowed, raw.model_copy(update={"observation": given}), self.inner.get_env_state())
+        shaped, seen = hooks.after(allowed, raw.model_copy(update={"observation": given}), self.inner.get_env_state)
         if shaped.done and not raw.done:
             self.interventions += 1
         return EnvResponse(
@@ -95,8 +101,24 @@ class Rules(EnvHarness):
             # Hooks may end an episode, but not revive one.
             terminated=raw.terminated or shaped.terminated,
             truncated=raw.truncated or shaped.truncated,
-            info={**shaped.info, "base_reward": raw.info.get("base_reward", raw.reward)},
+            info={
+                **{name: value for name, value in shaped.info.items() if name not in _VERDICT_KEYS},
+                **{name: raw.info[name] for name in _VERDICT_KEYS if name in raw.info},
+                "base_reward": raw.info.get("base_reward", raw.reward),
+            },
         )
+
+    def _within_the_tools(self, edited: Action, sent: Action) -> Action:
+        """Generated rules may send only what a policy could, not a bridge's private commands."""
+        try:
+            return checked_action(edited, self.tool_registry)
+        except ActionError as error:
+            problem = str(error)
+        try:
+            checked_action(sent, self.tool_registry)
+        except ActionError:
+            return sent  # the policy's own mistake, which the environment answers
+        raise RulesError(f"filter_action returned an illegal action. {problem} To refuse one, return Blocked.")
 
     def observe(self) -> Observation:
         return self._rules_view.seen if self._rules_view else self._show(self.inner.observe())
@@ -109,6 +131,11 @@ class Rules(EnvHarness):
     def notify_replay_complete(self) -> None:
         self.inner.notify_replay_complete()
         self._rules_view = None
+
+    def close(self) -> None:
+        if self._rules_hooks is not None:
+            self._rules_hooks.release()
+        super().close()
 
     def _new_hooks(self, seed: int | None) -> Hooks:
         if self.rules_code is None:
@@ -128,7 +155,7 @@ class Rules(EnvHarness):
             self._rules_view = _View(raw, raw, kept)
             return raw
         given = self._with_admissible(raw)
-        return self._remember(raw, given, given, hooks.show(given, self.inner.get_env_state()))
+        return self._remember(raw, given, given, hooks.show(given, self.inner.get_env_state))
 
     def _with_admissible(self, raw: Observation) -> Observation:
         wanted = self.rules_code is None or "admissible" in self.rules_code
@@ -161,25 +188,30 @@ class Rules(EnvHarness):
             [_INNER if isinstance(value, ActionableEnv) else value for value in args],
             {name: _INNER if isinstance(value, ActionableEnv) else value for name, value in kwargs.items()},
         )
-        arguments = as_literal(marked)
-        if arguments is None:
+        try:
+            arguments = for_checkpoint(list(marked))
+        except ValueError:
             raise InputError(
                 f"{type(self).__name__} was built with arguments that are not plain data. "
                 "Give it save_state() and from_state()."
-            )
-        notes = {name: value for name, value in vars(self).items() if not name.startswith(("_rules_", "_inner"))}
+            ) from None
+        notes = {name: value for name, value in vars(self).items() if not name.startswith("_rules_")}
         return {"arguments": arguments, "notes": save_notes(notes)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
-        args, kwargs = ast.literal_eval(state.get("arguments", "[], {}"))
+        if cls is Rules and state and not state.keys() & _SAVED_KEYS:
+            raise InputError(f"A Rules layer has no key '{min(state)}'. {suggestion(min(state), _SAVED_KEYS[:1])}")
+        takes_inner = cls is not Rules and "inner" in inspect.signature(cls.__init__).parameters
+        args, kwargs = from_checkpoint(state.get("arguments", [[], {"inner": _INNER} if takes_inner else {}]))
         rules = cls(
             *[inner if value == _INNER else value for value in args],
             **{name: inner if value == _INNER else value for name, value in kwargs.items()},
         )
         rules._inner = inner
         restore_notes(vars(rules), state.get("notes", {}))
-        rules.rules_code = state.get("rules_code") or None
+        if state.get("rules_code"):
+            rules.rules_code = state["rules_code"]
         program = translate(rules.rules_code) if rules.rules_code else None
         if episode := state.get("episode"):
             saved = episode["hooks"]

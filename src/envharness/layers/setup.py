@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from envharness.core.data import shorten
 from envharness.core.env import ActionableEnv, EnvHarness
-from envharness.core.errors import SetupError
+from envharness.core.errors import InputError, SetupError
 from envharness.core.registry import register_harness
 from envharness.core.tools import ActionError, action_text, checked_action, parse_action
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, Observation
@@ -30,7 +30,9 @@ class Setup(EnvHarness):
         narrate: bool = False,
     ) -> None:
         super().__init__(inner)
-        self.actions = [Action(**action) if isinstance(action, Mapping) else action for action in actions]
+        if isinstance(actions, str | Mapping | Action):
+            raise InputError("A Setup takes a list of actions, even if there is only one.")
+        self.actions = [action if isinstance(action, str) else Action.model_validate(action) for action in actions]
         self.narrate = narrate
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
@@ -54,7 +56,8 @@ class Setup(EnvHarness):
         text = action_text(action, tools)
         named = f"Setup action {number} ({shorten(text, 200)})"
         try:
-            response = self.inner.step(checked_action(parse_action(action, tools), self.inner.tool_registry))
+            parsed = parse_action(action, tools).model_copy(deep=True)  # a bridge may edit what it is given
+            response = self.inner.step(checked_action(parsed, self.inner.tool_registry))
         except ActionError as error:
             raise SetupError(f"{named} is illegal. {error}") from None
         if was_refused(response):

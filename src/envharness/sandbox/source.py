@@ -3,10 +3,15 @@
 import ast
 import difflib
 import functools
+import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from envharness.core.errors import RulesError
+from envharness.sandbox.dialect import DIALECT as DIALECT
+from envharness.sandbox.dialect import rewrite
+from envharness.sandbox.state_use import fields_read
 
 MAX_SOURCE_CHARS = 100_000
 HOOKS = {
@@ -14,24 +19,22 @@ HOOKS = {
     "modify_transition": "self, action, raw_response, env_state",
     "filter_observation": "self, obs, env_state",
 }
-MODULES = (
-    *("re", "json", "math", "random", "collections", "itertools", "functools", "copy", "dataclasses", "typing"),
-    *("datetime", "time", "statistics", "hashlib", "base64", "unicodedata"),
-)
-DIALECT = (
-    f"Rules run in a restricted Python. They may import only: {', '.join(MODULES)}. "
-    "There is no `del`, `yield`, method decorator (@staticmethod, @property) or subclassing of built-in types, "
-    "no shlex, textwrap, string or ast, and no file, environment variable, network or process."
-)
-_PROVIDED = ("Action", "Blocked", "Observation", "EnvResponse", "Rules", "Contract")
 _ENVIRONMENT_METHODS = ("evaluate", "step", "reset", "observe", "get_env_state")
 
 
 @dataclass(frozen=True)
 class Program:
     code: str
-    """Line for line the same as the source, so that errors point into what its author wrote."""
+    lines: tuple[int, ...]
+    """For each line of `code`, the line of the source that it came from."""
     hooks: frozenset[str]
+    reads: Mapping[str, frozenset[str] | None] = field(compare=False)
+    """For each hook, the fields of the state that it can read; None for all."""
+    blocks_everything: bool = False
+
+    @functools.cached_property
+    def may_draw_at_random(self) -> bool:
+        return bool(re.search(r"random|_fresh_seed|\b(exec|eval|locals)\b", self.code))
 
 
 @functools.lru_cache(maxsize=256)
@@ -39,32 +42,66 @@ def translate(source: str) -> Program:
     """Raises `RulesError`, with a message for the source's author, if it cannot work."""
     if len(source) > MAX_SOURCE_CHARS:
         raise RulesError(f"The source has {len(source):,} characters; the limit is {MAX_SOURCE_CHARS:,}.")
-    source = source.replace("\r\n", "\n").replace("\r", "\n")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
+            compile(tree, "rules", "exec", dont_inherit=True)  # only to find errors such as a stray `return`
+            hooks = _hooks_of(tree)
+            reads = {name: fields_read(hook, HOOKS[name].count(",")) for name, hook in hooks.items()}
+            blocks_everything = _always_blocks(hooks.get("filter_action"))
+            code = ast.unparse(rewritten := rewrite(tree))
+            return Program(code, _source_lines(code, rewritten), frozenset(hooks), reads, blocks_everything)
+    except RulesError:
+        raise
     except SyntaxError as error:
-        raise RulesError(f"The source does not compile: line {error.lineno}: {error.msg}.") from None
+        advice = " Leave out the Markdown fence." if "```" in (error.text or "") else ""
+        raise RulesError(f"The source does not compile: line {error.lineno}: {error.msg}.{advice}") from None
     except (ValueError, RecursionError, MemoryError):
         raise RulesError("The source does not compile: it is nested too deeply or is not text.") from None
-    return Program(hooks=_hooks_of(tree), code=_apply(source, _edits(tree)))
 
 
-def _hooks_of(tree: ast.Module) -> frozenset[str]:
+def _source_lines(code: str, rewritten: ast.Module) -> tuple[int, ...]:
+    new, old = (
+        [node.lineno for node in ast.walk(tree) if isinstance(node, ast.stmt)] for tree in (ast.parse(code), rewritten)
+    )
+    origins = dict(zip(new, old, strict=True))
+    lines = [1]
+    for line in range(1, code.count("\n") + 2):
+        lines.append(origins.get(line, lines[-1]))
+    return tuple(lines[1:])
+
+
+def _always_blocks(hook: ast.FunctionDef | None) -> bool:
+    returned = [node.value for node in ast.walk(hook) if isinstance(node, ast.Return)] if hook else []
+    called = {ast.unparse(value.func) if isinstance(value, ast.Call) else None for value in returned}
+    return called == {"Blocked"}
+
+
+def _hooks_of(tree: ast.Module) -> dict[str, ast.FunctionDef | None]:
+    """Each hook that is defined, with its definition if it has just one and that is plain."""
     classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
     if "_Rules" not in classes:
-        raise RulesError("The source must define `class _Rules(Rules):` at its top level.")
+        found = f" It defines {', '.join(classes)}." if classes else ""
+        raise RulesError(f"The source must define `class _Rules(Rules):` at its top level.{found}")
     lineage = [classes.pop("_Rules")]
     for cls in lineage:
         lineage += [classes.pop(base.id) for base in cls.bases if isinstance(base, ast.Name) and base.id in classes]
-    used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    members = [node for cls in lineage for node in cls.body]
-    methods = [node for node in members if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    for method in methods:
-        _check_method(method, called=method.name in used)
-    names = {method.name for method in methods}
-    names |= {ast.unparse(node.targets[0]) for node in members if isinstance(node, ast.Assign)}
-    return frozenset(names & HOOKS.keys())
+    used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and not _is_inherited(node)}
+    used |= {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    hooks: dict[str, ast.FunctionDef | None] = {}
+    for member in (node for cls in lineage for node in cls.body):
+        if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+            _check_method(member, called=member.name in used)
+            plain = member.name not in hooks and member.name not in used
+            hooks[member.name] = member if plain and isinstance(member, ast.FunctionDef) else None
+        elif isinstance(member, ast.Assign):
+            hooks[ast.unparse(member.targets[0])] = None
+    return {name: hook for name, hook in hooks.items() if name in HOOKS}
+
+
+def _is_inherited(node: ast.Attribute) -> bool:
+    """As in `super().reset()` or `self.inner.step()`, which call no method of the rules."""
+    return node.attr in _ENVIRONMENT_METHODS and ast.unparse(node.value) in ("super()", "self.inner", "self.env")
 
 
 def _check_method(method: ast.FunctionDef | ast.AsyncFunctionDef, *, called: bool) -> None:
@@ -77,80 +114,9 @@ def _check_method(method: ast.FunctionDef | ast.AsyncFunctionDef, *, called: boo
     elif name in _ENVIRONMENT_METHODS and not called:
         raise RulesError(
             f"Line {method.lineno}: rules cannot override `{name}`. The environment alone does that. "
-            f"The hooks are {', '.join(HOOKS)}."
+            f"The hooks are {', '.join(HOOKS)}, and each episode gets a new instance."
         )
     elif not name.startswith("_") and not called:
         nearest = difflib.get_close_matches(name, HOOKS, n=1, cutoff=0.4)
         advice = f"Did you mean `{nearest[0]}`?" if nearest else f"The hooks are {', '.join(HOOKS)}."
         raise RulesError(f"Line {method.lineno}: `{name}` is not a hook, and nothing calls it. {advice}")
-
-
-_Position = tuple[int, int]
-_Edit = tuple[_Position, _Position, str]
-
-
-def _span(node: ast.stmt | ast.expr) -> tuple[_Position, _Position]:
-    assert node.end_lineno is not None and node.end_col_offset is not None
-    return (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-
-
-def _edits(tree: ast.Module) -> list[_Edit]:
-    edits: list[_Edit] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            edits.append((*_span(node), _import_statement(node)))
-        elif isinstance(node, ast.ClassDef) and node.bases:
-            edits += _super_calls(node)
-        elif isinstance(node, ast.Call) and not node.args and not node.keywords and _name(node) in ("Random", "seed"):
-            # Unseeded, it would draw on entropy that the episode's seed does not fix.
-            edits.append((_span(node.func)[1], _span(node)[1], "(_fresh_seed())"))
-    return edits
-
-
-def _name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
-
-
-def _import_statement(node: ast.Import | ast.ImportFrom) -> str:
-    statements = []
-    for alias in node.names:
-        module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
-        package = module.partition(".")[0]
-        if package in MODULES:
-            prefix = f"from {module} " if isinstance(node, ast.ImportFrom) else ""
-            statements.append(f"{prefix}import {ast.unparse(alias)}")
-        elif package == "envharness" and isinstance(node, ast.Import):
-            statements.append(f"{alias.asname or package} = _envharness")
-        elif package == "envharness" and alias.name in _PROVIDED:
-            statements.append(f"{alias.asname or alias.name} = {alias.name}")
-        elif package not in ("envharness", "__future__"):  # our other names can only serve as annotations
-            raise RulesError(f"Line {node.lineno}: the sandbox has no module `{module}`. {DIALECT}")
-    return "; ".join(statements) or "pass"
-
-
-def _super_calls(cls: ast.ClassDef) -> list[_Edit]:
-    """The dialect has no `super`, so `super().name(...)` becomes `Base.name(self, ...)`."""
-    edits: list[_Edit] = []
-    for method in cls.body:
-        if not (isinstance(method, ast.FunctionDef) and method.args.args):
-            continue
-        for node in ast.walk(method):
-            match node:
-                case ast.Call(func=ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name)):
-                    arguments = [method.args.args[0].arg, *map(ast.unparse, [*node.args, *node.keywords])]
-                    edits.append((*_span(node), f"{ast.unparse(cls.bases[0])}.{name}({', '.join(arguments)})"))
-    return edits
-
-
-def _apply(source: str, edits: list[_Edit]) -> str:
-    lines = source.encode().split(b"\n")  # the parser counts columns in bytes
-    outermost: list[_Edit] = []
-    for edit in sorted(edits):
-        if not outermost or edit[0] >= outermost[-1][1]:
-            outermost.append(edit)
-    for (first, start), (last, end), text in reversed(outermost):
-        joined = lines[first - 1][:start] + text.encode() + b" \\\n" * (last - first) + lines[last - 1][end:]
-        if last > first and not lines[last - 1][end:].partition(b"#")[0].strip():
-            joined = joined.replace(b" \\\n", b"\n")  # nothing is left to continue onto
-        lines[first - 1 : last] = joined.split(b"\n")
-    return b"\n".join(lines).decode()
