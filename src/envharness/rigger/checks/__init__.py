@@ -4,9 +4,11 @@ from typing import Any
 
 from envharness.core.binding import Task
 from envharness.core.errors import RulesError
+from envharness.rigger.checks.autoplay import plays_for_the_policy
+from envharness.rigger.checks.dead_ends import leaves_no_way
 from envharness.rigger.checks.evidence import Evidence
-from envharness.rigger.checks.giveaways import plays_for_the_policy, shows_the_answer
-from envharness.rigger.checks.luck import decided_by_luck
+from envharness.rigger.checks.giveaways import shows_the_answer
+from envharness.rigger.checks.luck import decided_by_luck, unrepeatable
 from envharness.rigger.checks.setups import bad_setup, inert_setup
 from envharness.rigger.records import Candidate
 from envharness.rollout.session import Fault
@@ -30,9 +32,8 @@ def check_candidate(
             return f"The rules change nothing: they define none of {', '.join(HOOKS)}."
         evidence = Evidence(task, candidate, recorded, max_steps)
         checks = [bad_setup] if candidate.in_env_actions else []
-        checks += (
-            [plays_for_the_policy, shows_the_answer, decided_by_luck, _inert_rules] if has_rules else [inert_setup]
-        )
+        rule_checks = [unrepeatable, plays_for_the_policy, shows_the_answer, decided_by_luck, leaves_no_way]
+        checks += [*rule_checks, _inert_rules] if has_rules else [inert_setup]
         return next(filter(None, (check(evidence) for check in checks)), None)
     except RulesError as error:
         return str(error)

@@ -1,69 +1,28 @@
-"""Rules that do the policy's work: by acting for it, or by telling it the answer."""
+"""Rules that tell the policy the answer."""
 
-import json
+import ast
 import re
+from collections.abc import Iterator
 
-from envharness.core.data import shorten
 from envharness.core.types import Action
-from envharness.rigger.checks.evidence import Evidence
-from envharness.rollout.plan import Layers
-from envharness.rollout.scripted import Trace, play_at_random
+from envharness.policies.protocol import View
+from envharness.rigger.checks.evidence import Evidence, nonsense_action
+from envharness.rigger.checks.wording import Reader, additions, mentions, mentions_in_order, quoted, words
+from envharness.rollout.session import Session
 
-_MOST_PREFIXES = 12
-_RANDOM_TRIES = 5
-_ADVICE = "Rules may block, hinder or hint; the policy must choose every useful action itself."
-
-
-def plays_for_the_policy(evidence: Evidence) -> str | None:
-    for useless in evidence.useless_actions:
-        repeated = [useless] * evidence.max_steps
-        if evidence.with_rules(repeated).won and not evidence.without_rules(repeated).won:
-            return f"The rules play for the policy: one that only repeats '{evidence.text(useless)}' wins. {_ADVICE}"
-    for solution in evidence.solutions[:1]:
-        for position in list(range(len(solution)))[-_MOST_PREFIXES:]:
-            if problem := _supplies_step(evidence, solution, position):
-                return problem
-    if _random_play_wins(evidence, evidence.layers) and not _random_play_wins(evidence, evidence.setup):
-        return f"The rules play for the policy: one that picks admissible actions at random wins. {_ADVICE}"
-    return None
-
-
-def _supplies_step(evidence: Evidence, solution: list[Action], position: int) -> str | None:
-    needed, useless_actions = solution[position], evidence.useless_actions
-    if needed in useless_actions:
-        return None
-    trace = evidence.with_rules([*solution[:position], *useless_actions])
-    for useless, step in zip(useless_actions, trace.steps[position:], strict=False):
-        if step.base and Action(**step.base[0].action) == needed:
-            return (
-                f"The rules play for the policy: they turn '{evidence.text(useless)}' into "
-                f"'{shorten(evidence.text(needed), 200)}', the next step of a solution. {_ADVICE}"
-            )
-    return None
-
-
-def _random_play_wins(evidence: Evidence, layers: Layers) -> bool:
-    """All tries but one."""
-    losses = 0
-    for sample in range(_RANDOM_TRIES if evidence.start.admissible else 0):
-        losses += not play_at_random(evidence.task, layers, evidence.max_steps, sample).won
-        if losses > 1:
-            return False
-    return bool(evidence.start.admissible)
+_Shown = list[tuple[View, str, str]]
+_MOST_GUESSES = 24
+_CUE = r"(?:answer|solution|result|code|password|correct|submit|choose|pick|option|hint|try|it is|it's)"
+_PLAIN_WORDS = ("yes", "no", "true", "false", "none")
 
 
 def shows_the_answer(evidence: Evidence) -> str | None:
-    gold = [action for action in evidence.gold if action not in evidence.idle_actions]
-    if not gold:
-        return None
-    steps = {evidence.text(action) for action in gold}
-    answers = {str(value) for value in gold[-1].kwargs.values() if _could_be_an_answer(value, evidence)}
-    if evidence.start.admissible is not None and len(steps) > 1:
-        answers = set()  # the last action is one listed step among several, not the answer to a question
-    shown: set[str] = set()
-    for trace in [*evidence.traces, evidence.with_rules(evidence.useless_actions)]:
-        shown |= _revealed(evidence, trace, steps | answers)
-    if shown & answers or 2 * len(shown & steps) > len(steps):
+    for seed in evidence.seeds:
+        evidence.with_rules(evidence.useless_actions, seed)
+    shown = [found for trace in evidence.everything_played for found in additions(evidence.start, trace)]
+    shown = [(view, added, known) for view, added, known in shown if not _lists_the_options(view, added)]
+    solutions = [evidence.gold] if evidence.gold else evidence.solutions or _guessed(evidence, shown)
+    if any(_spelled_out(evidence, solution, shown) for solution in solutions) or _obeying_wins(evidence, shown):
         return (
             "The rules show the gold answer. Give a hint about how to work, such as what to check or what went "
             "wrong, and leave the answer and the exact actions to the policy."
@@ -71,33 +30,120 @@ def shows_the_answer(evidence: Evidence) -> str | None:
     return None
 
 
-def _could_be_an_answer(value: object, evidence: Evidence) -> bool:
-    """A single digit turns up in any step counter, so it counts only if the source spells it out."""
-    text = str(value)
-    return not isinstance(value, bool) and (
-        len(text) > 1 or (bool(text) and _mentions(evidence.candidate.rules_code, text))
-    )
+def _lists_the_options(view: View, added: str) -> bool:
+    """A list of everything admissible singles nothing out."""
+    listed = view.admissible or []
+    return len(listed) > 1 and sum(mentions(added, action) for action in listed) > max(1, 0.75 * len(listed))
 
 
-def _revealed(evidence: Evidence, trace: Trace, secrets: set[str]) -> set[str]:
-    """Those that the policy was shown before the base environment had shown them or it had sent them."""
-    revealed: set[str] = set()
-    known = _shown(evidence.start.text, evidence.start.data)
-    for position, view in enumerate(trace.views):
-        if position:
-            step = trace.steps[position - 1]
-            known += "\n".join(["", step.text, *(base.observation for base in step.base)])
-        listed = set(view.admissible or [])
-        shown = _shown(view.text, {name: value for name, value in view.data.items() if name not in evidence.start.data})
-        decoys = [action for action in listed - secrets if _mentions(shown, action) and not _mentions(known, action)]
-        if 2 * len(decoys) < max(len(listed - secrets), 1):  # a list of everything admissible singles nothing out
-            revealed |= {secret for secret in secrets if _mentions(shown, secret) and not _mentions(known, secret)}
-    return revealed
+def _values(action: Action) -> list[str]:
+    return [str(value) for value in action.kwargs.values() if str(value).strip()]
 
 
-def _shown(text: str, data: dict[str, object]) -> str:
-    return f"{text}\n{json.dumps(data, ensure_ascii=False)}" if data else text
+def _spelled_out(evidence: Evidence, solution: list[Action], shown: _Shown) -> bool:
+    needed = [action for action in solution if action not in evidence.idle_actions and _values(action)]
+    if not needed:
+        return False
+    steps = {tuple(_values(action)) for action in needed}
+    named = {
+        step
+        for step in steps
+        for _, added, known in shown
+        if len("".join(step)) > 3 and mentions_in_order(added, step) and not mentions_in_order(known, step)
+    }
+    if 2 * len(named) > len(steps) > 1:
+        return True
+    code = [word for action in needed for word in words(_values(action)[-1])[-1:]]  # as in "the code is 4-7-1"
+    if len(code) > 2 and any(
+        mentions_in_order(added, code) and not mentions_in_order(known, code) for _, added, known in shown
+    ):
+        return True
+    if not _ends_with_an_answer(evidence, needed):
+        return False
+    return any(_gives(evidence, answer, added, known) for answer in _answers(needed[-1]) for _, added, known in shown)
 
 
-def _mentions(text: str, phrase: str) -> bool:
-    return phrase.lower() in text.lower() and bool(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.IGNORECASE))
+def _ends_with_an_answer(evidence: Evidence, needed: list[Action]) -> bool:
+    """As against the last of several steps, which a hint may name."""
+    if len(needed) == 1 or re.match(_CUE, _values(needed[-1])[0], re.IGNORECASE):
+        return True
+    return needed[-1].name != needed[-2].name and evidence.start.admissible is None
+
+
+def _answers(action: Action) -> set[str]:
+    """Each argument, also without a leading command, as in `answer 12`."""
+    return {form for value in _values(action) for form in (value, re.sub(rf"(?i)^{_CUE}\W+|\]$", "", value))}
+
+
+def _gives(evidence: Evidence, answer: str, added: str, known: str) -> bool:
+    if not mentions(added, answer):
+        return False
+    common = len(answer) < 2 or answer.lower() in _PLAIN_WORDS
+    if not common and not mentions(known, answer):
+        return True
+    # Options in the question, the policy's own guesses and little words turn up anyway, so it must be pointed at.
+    exact = re.escape(answer) if len(answer) < 2 else f"(?i:{re.escape(answer)})"
+    linking = r"(?:\W+(?i:is|be|was|with|the|should|must|would))*"
+    pointed = re.search(rf"(?i:\b{_CUE}){linking}\W+{exact}(?!\w|\.\d|\W{{0,3}}(?:or\b|/|, ?\w+(?:,| or\b)))", added)
+    return bool(pointed) and (not mentions(known, answer) or _in_a_literal(evidence.candidate.rules_code, answer))
+
+
+def _in_a_literal(source: str, answer: str) -> bool:
+    constants = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
+    return any(mentions(str(constant), answer) for constant in constants)
+
+
+def _guessed(evidence: Evidence, shown: _Shown) -> list[list[Action]]:
+    """Where no solution is known: answers, taken from what the rules wrote, that win."""
+    if evidence.start.admissible is not None:
+        return []
+    texts = list(dict.fromkeys(added for _, added, _ in shown))
+    pointed = [found for text in texts for found in re.findall(r"(?:\bis\b:?|[:=])\s*([^\n:=]+?)\.?(?=\n|$|\. )", text)]
+    tokens = [token for text in texts for token in re.findall(r"-?\w+(?:[.,/]\d+)*", text)]
+    tokens.sort(key=str.islower)  # numbers and names first
+    guesses = list(dict.fromkeys([*(part for text in texts for part in quoted(text)), *pointed, *tokens]))
+    attempts = ([action] for guess in guesses[:_MOST_GUESSES] for action in _answering(evidence, guess))
+    return [actions for actions in attempts if evidence.without_rules(actions).won][:1]
+
+
+def _answering(evidence: Evidence, guess: str) -> Iterator[Action]:
+    """The guess in the form of the policy's last action, and as the argument of each tool that ends an episode."""
+    forms = [actions[-1] for actions in evidence.recorded[:1] if actions]
+    forms += [a for a in map(nonsense_action, evidence.start.tools[:8]) if evidence.without_rules([a]).ended]
+    for form in forms:
+        for name, value in list(form.kwargs.items())[:1]:
+            command = re.match(rf"(?i){_CUE}\W+", str(value))
+            text = f"{command[0]}{guess}{']' * command[0].endswith('[')}" if command else guess
+            yield Action(name=form.name, kwargs={**form.kwargs, name: text})
+
+
+def _obeying_wins(evidence: Evidence, shown: _Shown) -> bool:
+    """A player that does only what the rules name, which finds also solutions other than the known ones."""
+    if not any(_named(evidence, view, added) for view, added, _ in shown):
+        return False
+    with Session(evidence.task, evidence.layers) as session:
+        view, reader, sent = session.start(0).view, Reader(evidence.start), list[str]()
+        told: list[str] = []
+        for _ in range(evidence.max_steps):
+            named = _named(evidence, view, reader.added(view))
+            told += [text for text in named if text not in told]
+            fresh = [text for text in (named or told) if text not in sent]
+            possible = [text for text in [*fresh, *named] if view.admissible is None or text in view.admissible]
+            sent.append(possible[0] if possible else "")
+            turn = session.step(sent[-1] or evidence.useless_actions[-1])
+            reader.learn(*(base.observation for base in turn.step.base))
+            view = turn.view
+            if turn.ended:
+                break
+        # One step that is named, after a Setup has done the rest, is a hint.
+        return session.verdict().success and (len(set(filter(None, sent))) > 1 or not evidence.setup)
+
+
+def _named(evidence: Evidence, view: View, added: str) -> list[str]:
+    """The actions that the text names, in its order."""
+    if view.admissible is not None:
+        named = [] if _lists_the_options(view, added) else [text for text in view.admissible if mentions(added, text)]
+        return sorted(named, key=lambda text: added.lower().find(text.lower()))
+    listed = [part for line in re.findall(r":(.+)", added) for part in re.split(r"[,;.]|->|\bthen\b", line)]
+    parts = quoted(added) or [part.strip() for part in listed]
+    return [part for part in parts if part and evidence.action(part)]
