@@ -96,6 +96,7 @@ def test_a_bridge_that_prints_works_from_another_folder(tmp_path):
     assert "all alike" in diagnosed.stderr
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_study_reaches_the_workers(tmp_path):
     shutil.copy(DIAL, tmp_path / "beside.py")
     study = write_study(tmp_path, env="beside:Loud", limits={"workers": 1})
@@ -112,6 +113,7 @@ def test_the_installed_script_finds_a_module_in_the_current_folder(tmp_path):
     assert b"Verdict: success" in played.stdout
 
 
+@pytest.mark.slow
 def test_check_passes_the_seven_methods_and_fails_a_task_won_idle(tmp_path):
     assert "`linear` cannot play it" in envharness("check", write_study(tmp_path, env=f"{DIAL}:Dial")).stderr
     study = write_study(tmp_path, env=f"{DIAL}:WonAlready", tasks={"train": 1, "test": 2})

@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from commandline import COMMAND, envharness, write_study
 
 from envharness import InputError
@@ -65,6 +66,7 @@ def test_a_policys_prompts_survive_an_interruption(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_designers_prompts_survive_a_kill(tmp_path):
     run, reply = tmp_path / "run", tmp_path / "reply.txt"
     study = write_study(
