@@ -114,6 +114,16 @@ def test_only_skills_that_help_on_validation_tasks_can_be_kept(tmp_path, server,
     assert not any(name_of(seed) in text_of(request) for seed in validation for request in server.requests)
 
 
+def test_a_rejected_candidate_teaches_nothing(tmp_path, server):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"in_env_actions": ["forward"] * 3}))
+    sections = {"designer": {"candidates": str(tmp_path / "rows.jsonl")}, "comparison": {"arms": [], "repeats": 1}}
+    comparison = learn(
+        tmp_path / "run", server, learner={"model": "openai/any", "base_url": server.base_url}, **sections
+    )
+    assert not server.requests
+    assert any("`rigged` had no environments" in note for note in comparison.notes)
+
+
 def test_each_role_may_be_a_different_model(tmp_path, server):
     def answer(request):
         if request["model"] != "tested":

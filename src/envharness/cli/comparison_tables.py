@@ -55,11 +55,11 @@ def show_comparison(comparison: Comparison) -> None:
 
 
 def _show_differences(differences: list[Difference]) -> None:
-    rows = [
-        (f"{one.arm} - {one.against}", _gap(one.success), _gap(one.score, 1, 2), _gap(one.steps, 1), one.in_words())
-        for one in differences
-    ]
-    table(["paired difference", "success, points", "score", "steps", "result"], rows)
+    pairs = {f"{one.arm} - {one.against}": one for one in differences}
+    rows = [(pair, _gap(one.success), one.in_words()) for pair, one in pairs.items()]
+    table(["paired difference", "success, in points", "result"], rows)
+    rows = [(pair, _gap(one.score, 1, 2), _gap(one.steps, 1)) for pair, one in pairs.items()]
+    table(["paired difference", "score", "steps"], rows)
 
 
 def _show_learning(comparison: Comparison) -> None:
@@ -94,5 +94,5 @@ def _show_groups(comparison: Comparison) -> None:
     rows = [(group, found.tasks, *(cell(name, group) for name in comparison.arms)) for group, found in groups.items()]
     table(["among", "tasks", *comparison.arms], rows)
     for one in comparison.differences:
-        if one.regression and one.among != "all":
+        if one.regression and one.among != "all" and one.against in ("none", "original"):
             say(f"Regression: {one.arm} is below {one.against} on {one.among}, by {_gap(one.success)} points.")

@@ -61,7 +61,7 @@ def _confirmed() -> bool:
 def _perform(prepared: Prepared, out: Path) -> RunResult:
     try:
         with prints_aside():
-            result = asyncio.run(execute(prepared, out, on=prepared.on, watch=show_progress))
+            result = asyncio.run(execute(prepared, out, watch=show_progress))
     except KeyboardInterrupt:
         tell("Interrupted. Nothing is lost: run the same command to go on.")
         raise typer.Exit(130) from None

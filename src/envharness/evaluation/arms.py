@@ -67,7 +67,7 @@ class Repeat:
         while source and rounds < study.rounds and stale < (study.learner.patience or math.inf):
             rounds += 1
             material = await source(progress, rounds)
-            environments = len(material.environments) or len(material.groups)
+            environments = len(material.environments) or len(material.imported)
             await self.learner.learn(progress, material, self._budget(rounds), name, round_label(self.number, rounds))
             if best is not None and rounds < study.rounds:
                 rate = await self._validation_rate(progress.policy)
@@ -155,11 +155,11 @@ class Repeat:
         if material.environments:
             return replace(material, originals=self.bench.prepared.splits.train)
         affordable = []
-        for group in material.groups if round_number == 1 else ():
+        for group in material.imported if round_number == 1 else ():
             if self.learner.used(progress.spend) < self._budget(self.bench.prepared.study.rounds):
                 progress.spend.add_episodes(group)
                 affordable.append(group)
-        return Material(groups=affordable)
+        return Material(imported=affordable)
 
     async def _at_equal_counts(self, point: int) -> dict[str, ArmRun]:
         """The first round's environments against as many originals, with the same learning and rigging free."""

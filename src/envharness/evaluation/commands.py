@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from envharness.core.concurrency import gather
@@ -44,7 +44,7 @@ def run_study(
     study: Study, out: str | os.PathLike[str], command: Command = "run", *, on: str | os.PathLike[str] | None = None
 ) -> RunResult:
     """What the command of that name does, without the printing. Raises `InputError` or `Incomplete`."""
-    return asyncio.run(execute(prepare(study, command), out, on=accepted_in(on) if on else None))
+    return asyncio.run(execute(prepare(study, command, on=accepted_in(on) if on else None), out))
 
 
 def accepted_in(folder: str | os.PathLike[str]) -> list[Practice]:
@@ -55,16 +55,10 @@ def accepted_in(folder: str | os.PathLike[str]) -> list[Practice]:
     return list(distinct.values())
 
 
-async def execute(
-    prepared: Prepared,
-    out: str | os.PathLike[str],
-    *,
-    on: Sequence[Practice] | None = None,
-    watch: Watcher | None = None,
-) -> RunResult:
+async def execute(prepared: Prepared, out: str | os.PathLike[str], *, watch: Watcher | None = None) -> RunResult:
     async with open_workbench(prepared, out) as bench, watch(bench) if watch else contextlib.nullcontext():
         try:
-            result = await _work(bench, on)
+            result = await _work(bench)
         except FatalModelError as error:
             raise InputError(str(error)) from None
         except (ModelError, Fault) as error:
@@ -78,7 +72,7 @@ async def execute(
         return result
 
 
-async def _work(bench: Workbench, on: Sequence[Practice] | None) -> RunResult:
+async def _work(bench: Workbench) -> RunResult:
     study, command = bench.prepared.study, bench.prepared.command
     policy = await bench.roles.policy(study.policy)
     bench.stage = {"diagnose": "diagnosing", "rig": "rigging", "eval": "testing", "run": "rigging and learning"}[
@@ -88,7 +82,7 @@ async def _work(bench: Workbench, on: Sequence[Practice] | None) -> RunResult:
         return RunResult(comparison=await _compare_arms(bench, policy))
     if command != "eval":
         return RunResult(tasks=await bench.rig(policy))
-    tests = on or [Practice(task) for task in bench.prepared.splits.test]
+    tests = bench.prepared.on or [Practice(task) for task in bench.prepared.splits.test]
     board = await play_all(bench.engine, policy, tests, study.rollouts.evaluate, "")
     return RunResult(comparison=compare({"none": [ArmRun(board)]}, [practice.task for practice in tests]))
 
@@ -96,7 +90,7 @@ async def _work(bench: Workbench, on: Sequence[Practice] | None) -> RunResult:
 async def _compare_arms(bench: Workbench, policy: Policy) -> Comparison:
     prepared, learner = bench.prepared, bench.roles.learner()
     study, settings = prepared.study, prepared.study.comparison
-    reads_gold = study.designer.model == "search" and not study.designer.candidates
+    reads_gold = settings.gold_control and study.designer.model == "search" and not study.designer.candidates
     prefixes = (
         await gold_prefixes(bench.engine, prepared.splits.train) if reads_gold or "gold_prefix" in settings.arms else []
     )

@@ -35,7 +35,7 @@ def forecast(prepared: Prepared) -> Forecast:
         practice, tests, designs = 0, test * rollouts.evaluate, 0
     elif command == "run":
         comparison = study.comparison
-        searches = study.designer.model == "search" and not study.designer.candidates
+        searches = comparison.gold_control and study.designer.model == "search" and not study.designer.candidates
         learners = len({*comparison.arms, "rigged", *(["gold_prefix"] if searches else [])} - {"none"}) + len(
             comparison.outside
         )

@@ -90,4 +90,4 @@ def read_outside_arm(path: Path, held_out: Sequence[Task]) -> Material:
         raise InputError(
             f"{path} must hold either episodes or environments, and holds {'both' if groups else 'neither'}."
         )
-    return Material(environments, groups=list(groups.values()))
+    return Material(environments, imported=list(groups.values()))

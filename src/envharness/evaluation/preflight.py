@@ -148,8 +148,8 @@ def _check_learner(prepared: Prepared) -> None:
         if name in get_args(Arm):
             raise InputError(f"comparison.outside: '{name}' is the name of a built-in arm. Choose another.")
         material = prepared.outside[name] = read_outside_arm(Path(path), held_out)
-        steps = [step for group in material.groups for episode in group for step in episode.steps]
-        if study.policy.model == "linear" and material.groups and not any(step.choices for step in steps):
+        steps = [step for group in material.imported for episode in group for step in episode.steps]
+        if study.policy.model == "linear" and material.imported and not any(step.choices for step in steps):
             raise InputError(f"{path}: `linear` can learn only from episodes whose steps list their `choices`.")
     tested = comparison.tested
     if tested and "linear" in (tested.model, study.policy.model):
@@ -195,7 +195,9 @@ def _check_policy(prepared: Prepared, section: str, policy: PolicySettings) -> N
     if name == "linear" and policy.weights:
         LinearPolicy.load(policy.weights)
     if name != "linear" and policy.skills:
-        SkillBank.load(policy.skills)
+        sources = {task for skill in SkillBank.load(policy.skills).skills for task in skill.tasks}
+        if leaked := [task.id for task in prepared.splits.test if task.id in sources]:
+            raise InputError(f"{policy.skills} was learned on '{leaked[0]}', so it overlaps this study's test tasks.")
         open_embedder(embedder_name(learner), learner)
         if is_agent(name):
             _require_taking_skills(name)

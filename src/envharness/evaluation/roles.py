@@ -72,14 +72,8 @@ class Roles:
             policy = LanguageModelPolicy(name, self.model(settings, name), settings)
         if settings.skills:
             bank = SkillBank.load(settings.skills)
-            self._refuse_leak(bank, settings.skills)
             policy = await with_skills(policy, bank, self.embedder(), self._study.learner.skills, name)
         return policy
-
-    def _refuse_leak(self, bank: SkillBank, path: str) -> None:
-        sources = {task for skill in bank.skills for task in skill.tasks}
-        if leaked := [task.id for task in self._splits.test if task.id in sources]:
-            raise InputError(f"{path} was learned on '{leaked[0]}', so it overlaps this study's test tasks.")
 
     async def _linear(self, settings: PolicySettings, name: str) -> LinearPolicy:
         temperature = 1.0 if settings.temperature is None else settings.temperature

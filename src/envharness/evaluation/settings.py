@@ -14,7 +14,7 @@ from envharness.rollout.settings import Backend, Limits
 
 MAX_TASKS = 1_000_000
 Selection = Annotated[StrictInt, Field(ge=0, le=MAX_TASKS)] | list[StrictInt | str] | Literal["all"]
-Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "gold_prefix"]
+Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "gold_prefix", "paced"]
 PAPER_ROLLOUTS = {"observe": 5, "validate": 5, "attempts": 5, "stopping": "fixed"}
 _ROLES = ("policy", "designer", "learner")
 
@@ -55,9 +55,11 @@ class TaskSettings(Section):
 class ComparisonSettings(Section):
     arms: list[Arm] = Field(default=["none", "original", "in_band", "rigged"])
     """`none` and `rigged` always run, and `gold_prefix` does if the designer reads gold solutions."""
+    gold_control: bool = True
+    """False leaves out `gold_prefix` even then, as when a curriculum is being tuned."""
     outside: dict[str, str] = Field(default_factory=dict)
     """More arms: from a name to a JSON Lines file of episodes or of environments."""
-    repeats: int = Field(default=3, ge=1, le=1000)
+    repeats: int = Field(default=5, ge=1, le=1000)
     """Independent runs of each arm, rigging included."""
     curve: int = Field(default=1, ge=0, le=100)
     """At how many equal numbers of environments to compare as well, with rigging not charged."""

@@ -55,7 +55,7 @@ class Workbench:
         if repeat == number == 1 and 0 < len(rigger.alike) == sum(result.observed.scored > 0 for result in results):
             self.warnings.append(
                 "On every task the policy's rollouts were all alike (identical actions). A deterministic policy "
-                "can never land in a band: raise its temperature."
+                "can never land in a band: raise its temperature, unless these tasks leave it no choice."
             )
         return results
 

@@ -55,7 +55,7 @@ class GrpoLearner:
     async def learn(self, progress: Progress, material: Material, budget: int, arm: str, label: str) -> None:
         seed, width = derive_seed(self.engine.seed, label), self.settings.groups_per_update
         names = (f"{arm}/{label}/{number}" for number in itertools.count())
-        paid_for = list(material.groups) if self.settings.reuse_rollouts else []
+        paid_for = [*material.imported, *(material.groups if self.settings.reuse_rollouts else ())]
         random.Random(seed).shuffle(paid_for)
         player = progress.policy
         for start in range(0, len(paid_for), width):

@@ -30,7 +30,9 @@ class Material:
     originals: Sequence[Task] = ()
     """Bare tasks for GRPO to mix in."""
     groups: Sequence[Sequence[Episode]] = ()
-    """Episodes that are already paid for, grouped by environment."""
+    """The rollouts that chose the environments, rejected candidates' too. Only GRPO learns from them."""
+    imported: Sequence[Sequence[Episode]] = ()
+    """Episodes from a file, grouped by environment."""
     adaptive: bool = False
     """The curriculum may shorten and reweigh the environments as the policy improves."""
 

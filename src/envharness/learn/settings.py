@@ -12,7 +12,7 @@ class GrpoSettings(Section):
     """Each arm's budget of environment steps, over all rounds, rigging included."""
     group_size: int = Field(default=4, ge=2, le=1024)
     groups_per_update: int = Field(default=4, ge=1, le=1024)
-    learning_rate: float = Field(default=0.003, gt=0)
+    learning_rate: float = Field(default=0.006, gt=0)
     original_share: float = Field(default=0.5, ge=0, le=1)
     """Of the groups of an arm that has layers, the share that play bare tasks."""
     curriculum: Literal["fixed", "wind_back", "frontier", "pace"] = "pace"
@@ -29,7 +29,7 @@ class SkillSettings(Section):
     """How many go into a prompt."""
     diversity: float = Field(default=0.3, ge=0, le=1)
     """In retrieval, the weight on differing from the skills already chosen."""
-    merge_above: float = Field(default=0.9, gt=0, le=1)
+    merge_above: float = Field(default=0.85, gt=0, le=1)
     """Skills whose embeddings have a greater cosine are merged."""
     keep_helpful: bool = False
     """Keep only the skills that raise the success rate on the validation tasks."""

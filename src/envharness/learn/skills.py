@@ -58,7 +58,7 @@ class SkillLearner:
     async def learn(self, progress: Progress, material: Material, budget: int, arm: str, label: str) -> None:
         groups = await self._practise(progress, material, budget, arm, label)
         sources = [(practice.change, group) for practice, group in zip(material.environments, groups, strict=True)]
-        sources = sources or [("", list(group)) for group in material.groups]
+        sources += [("", list(group)) for group in material.imported]
 
         async def skills_from(position: int) -> list[Skill]:
             change, group = sources[position]

@@ -62,7 +62,8 @@ class Counts:
     def weakness(self) -> str:
         """The plainest of the counts, for a run with no designer model to put it in words."""
         if not self.losses:
-            return f"Always wins, in {statistics.median(len(episode.steps) for episode in self.wins):g} steps."
+            median = statistics.median(len(episode.steps) for episode in self.wins)
+            return f"Always wins, in {median:g} step{'' if median == 1 else 's'}."
         if self.invalid.total() > _NOTABLE_SHARE * self.steps:
             return f"Sends invalid actions, such as {_top(self.invalid, 1)}."
         if decisive := self.only_in_wins():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, StrictInt, ValidationError, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, Field, StrictInt, ValidationError, field_validator, model_validator
 
 from envharness.core.binding import Task
 from envharness.core.errors import InputError
@@ -26,7 +26,7 @@ class Row(BaseModel):
 
     rules_code: str | None = None
     in_env_actions: list[Action | str] | None = None
-    task: str | StrictInt | None = None
+    task: str | StrictInt | None = Field(default=None, validation_alias=AliasChoices("task", "task_idx"))
     narrate: bool = False
     change: str = ""
 
@@ -62,7 +62,7 @@ def read_candidates(path: Path) -> list[Row]:
 
 def _row(where: str, found: dict[str, Any]) -> Row:
     missing = [key for key in (*_CONTENT_KEYS, "task", "narrate") if key not in found]
-    for key in sorted(found.keys() - Row.model_fields.keys()):
+    for key in sorted(found.keys() - Row.model_fields.keys() - {"task_idx"}):
         if near := difflib.get_close_matches(key.lower(), missing, n=1, cutoff=0.72):
             raise InputError(f"{where}: unknown key '{key}'. Did you mean '{near[0]}'?")
     if not any(key in found for key in _CONTENT_KEYS):

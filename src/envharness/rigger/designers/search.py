@@ -97,9 +97,7 @@ def _hardenings(case: Case, detour: list[Action]) -> Iterator[Candidate]:
     if last and last.needs == "harder" and not last.candidate.rules_code:
         yield from _capped(last.candidate, case.latest)
     if detour:
-        yield Candidate(
-            in_env_actions=detour, change=f"Start after a {len(detour)}-step detour that spoils the usual solution."
-        )
+        yield Candidate(in_env_actions=detour, change=f"Start after {len(detour)} steps that spoil the usual solution.")
     yield from _capped(Candidate(), case.counts.wins)
     habits = [step for win in case.counts.wins[:1] for step in win.steps if step.action and not step.invalid]
     for step in habits[:1]:
