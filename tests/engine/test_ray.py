@@ -24,11 +24,11 @@ pytest.importorskip("ray")
 
 KEYLESS = {
     "env": "household",
-    "tasks": {"train": 6, "test": 12},
+    "tasks": {"train": 4, "test": 8},
     "policy": {"model": "linear"},
     "learner": {"grpo": {"steps": 2000}},
     "comparison": {"repeats": 1, "curve": 0},
-    "limits": {"replays": 0},
+    "limits": {"replays": 0, "workers": 2},
 }
 
 

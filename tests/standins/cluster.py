@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import psutil
 
-from envharness.rollout.ray_backend import on_loopback_only
+from envharness.rollout.ray_local import on_loopback_only
 
 
 class TwoNodes:

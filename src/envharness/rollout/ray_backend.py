@@ -12,6 +12,7 @@ from typing import Any
 
 from envharness.core.errors import InputError
 from envharness.rollout.pools import WorkerPool
+from envharness.rollout.ray_local import kill_when_we_die, local_cluster
 from envharness.rollout.session import close_all_sessions
 from envharness.rollout.settings import Backend, Limits
 from envharness.rollout.worker_main import Answer, answer, opened
@@ -20,6 +21,10 @@ _PROBE_SECONDS = 120
 
 
 class _RayWorker:
+    def __init__(self) -> None:
+        if os.getpgrp() == os.getpid():  # older versions of Ray put workers in the group of the whole node
+            self._watchdog = kill_when_we_die([-os.getpid()])
+
     def node(self) -> str:
         import ray
 
@@ -83,49 +88,28 @@ def require_ray() -> None:
         raise InputError('`backend: ray` needs the ray extra. In a clone of envharness, run: pip install ".[ray]"')
 
 
-@contextlib.contextmanager
-def on_loopback_only() -> Iterator[None]:
-    """A Ray head that is started within this talks to no other machine.
-
-    Its API server is left out: even with usage statistics off, that calls the clouds' metadata addresses.
-    """
-    from unittest.mock import patch
-
-    with patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
-        from ray._private import ray_constants, services
-
-        with (
-            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            patch.object(services, "start_api_server", return_value=("", None)),
-        ):
-            yield
-
-
 def _join(address: str) -> None:
     import ray
 
-    local = address == "local"
-    with on_loopback_only() if local else contextlib.nullcontext():
-        options: dict[str, Any] = {"include_dashboard": False} if local else {}
-        try:
-            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False, **options)
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
 
 
 @contextlib.contextmanager
 def ray_pool(backend: Backend, limits: Limits, modules: list[str], bridge: str) -> Iterator[WorkerPool]:
     import ray
 
-    ours = not ray.is_initialized()
-    try:
-        if ours:
-            _join(backend.address or os.environ.get("RAY_ADDRESS") or "local")
+    address = backend.address or os.environ.get("RAY_ADDRESS") or "local"
+    with contextlib.ExitStack() as closing:
+        if not ray.is_initialized() and address == "local":
+            closing.enter_context(local_cluster())
+        elif not ray.is_initialized():
+            closing.callback(ray.shutdown)
+            _join(address)
         # Actors reserve no CPU, so that those of a lost node can start again on nodes that are already full.
         actor_class = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_RayWorker)
         probe = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         yield WorkerPool(functools.partial(RayChannel, actor_class, probe), cores, limits, modules, bridge)
-    finally:
-        if ours:
-            ray.shutdown()

@@ -98,7 +98,7 @@ class Worker:
             self._on_start(None)
         call, self.running_for = self._calls.popleft(), 0.0
         self.grown_mb = answer.peak_mb - self._first_peak_mb
-        if answer.seconds > 0.01 and answer.cpu_seconds < 0.05 * answer.seconds:
+        if answer.waited:
             self.waited_seconds += answer.seconds
         if call.seat:
             call.seat.env_seconds += answer.seconds

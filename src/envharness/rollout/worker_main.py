@@ -18,13 +18,16 @@ from envharness.core.registry import bridges
 from envharness.rollout.session import Fault, close_all_sessions
 from envharness.store.episode import StopReason
 
+_WHOSE_USAGE = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)  # Ray's own threads sleep all the time
+
 
 @dataclass(slots=True)
 class Answer:
     value: Any
     error: Exception | None
     seconds: float
-    cpu_seconds: float
+    waited: bool
+    """The call slept for most of its time, as on a server, and left a core free."""
     peak_mb: float
 
 
@@ -52,7 +55,7 @@ def prepare(path: list[str], modules: list[str], bridge: str) -> None:
 
 
 def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
-    started, cpu = time.monotonic(), time.process_time()
+    started, before = time.monotonic(), resource.getrusage(_WHOSE_USAGE)
     value, error = None, None
     try:
         value = function(*(_shared[arg.key] if isinstance(arg, Shared) else arg for arg in args))
@@ -60,15 +63,20 @@ def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
         error = known
     except (Exception, SystemExit) as other:  # of a class that the engine may not be able to unpickle
         error = Fault(StopReason.ENV_ERROR, describe(other))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Answer(value, error, time.monotonic() - started, time.process_time() - cpu, peak)
+    seconds, after = time.monotonic() - started, resource.getrusage(_WHOSE_USAGE)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    slept = seconds > 0.01 and cpu < 0.05 * seconds and after.ru_nvcsw > before.ru_nvcsw
+    # On a busy machine every call looks like that, and each added worker would make it worse.
+    waited = slept and os.getloadavg()[0] < (os.cpu_count() or 1)
+    peak = after.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Answer(value, error, seconds, waited, peak)
 
 
 def opened(pickled: bytes | bytearray) -> Answer:
     try:
         found: Answer = pickle.loads(pickled)
     except Exception as error:  # it may hold an object of a class that only the worker can import
-        return Answer(None, Fault(StopReason.ENV_ERROR, f"The answer cannot be read: {describe(error)}"), 0, 0, 0)
+        return Answer(None, Fault(StopReason.ENV_ERROR, f"The answer cannot be read: {describe(error)}"), 0, False, 0)
     return found
 
 
