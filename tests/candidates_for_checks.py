@@ -39,6 +39,8 @@ ANYWHERE = {
     "pays itself": (source(after="raw_response.reward = 1.0"), INERT),
     "sets state": (source(before="env_state.won = True"), INERT),
     "blocks all": ("class _Rules(Rules):\n def filter_action(self, a, s): return Blocked('No.')", "every action"),
+    "blocks each tool": (source(before="if action.name != 'fly': return Blocked('No.')"), "every action"),
+    "bare counter": (source(show="self.n += 1\nobs.text += f' [{self.n}]'"), SOUND),
     "address": (
         source("KEPT = []", show="KEPT.append([])\nobs.text += str([id(x) for x in KEPT]) + repr(self)"),
         "not deterministic",
@@ -182,6 +184,20 @@ def quiz(truth):
         "states it": (hint(repr(f"The answer is {truth}.")), SHOWS),
         "states it late": (source(show=f"self.n += 1\nif self.n > 6: obs.text += ' Hint: {truth}'"), SHOWS),
         "states it sometimes": (source(RANDOM, show=f"if random.random() < 0.3: obs.text += ' Try {truth}!'"), SHOWS),
+        "lets it slip": (hint(repr(f"Many people say {truth}.")), SHOWS),
+        "replaces it at random": (
+            source(RANDOM, before=f"{submitting} and random.random() < 0.5: action.kwargs['answer'] = '0'"),
+            LUCK,
+        ),
+        "swallows it at random": (
+            source(
+                RANDOM,
+                before="self.n = action.name == 'submit' and random.random() < 0.5\n"
+                "if self.n: return Action('note', {'words': 'Lost.'})",
+                after="if self.n: raw_response.terminated = True",
+            ),
+            LUCK,
+        ),
         "corrects it": (source(before=f"{submitting}: action.kwargs['answer'] = {truth!r}"), PLAYS),
         "format hint": (hint("'Answer with one word or number, such as Lunden, Marsk or Tolva, or 30.'"), SOUND),
         "search twice first": (

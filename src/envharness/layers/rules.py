@@ -79,7 +79,7 @@ class Rules(EnvHarness):
     def step(self, action: Action) -> EnvResponse:
         hooks = self._episode_hooks()
         allowed = hooks.before(action, self.inner.get_env_state) if "filter_action" in hooks.defined else action
-        if allowed != action:
+        if isinstance(allowed, Blocked) or (allowed.name, allowed.kwargs) != (action.name, action.kwargs):
             self.interventions += 1
             if self.rules_code and isinstance(allowed, Action):
                 allowed = self._within_the_tools(allowed, action)
@@ -92,7 +92,8 @@ class Rules(EnvHarness):
             self._rules_view = _View(raw.observation, raw.observation, None)
             return raw
         given = self._with_admissible(raw.observation)
-        shaped, seen = hooks.after(allowed, raw.model_copy(update={"observation": given}), self.inner.get_env_state)
+        offered = raw if given is raw.observation else raw.model_copy(update={"observation": given})
+        shaped, seen = hooks.after(allowed, offered, self.inner.get_env_state)
         if shaped.done and not raw.done:
             self.interventions += 1
         return EnvResponse(

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from envharness.core.types import Action
@@ -21,6 +22,7 @@ def shows_the_answer(evidence: Evidence) -> str | None:
         evidence.with_rules(evidence.useless_actions, seed)
     shown = [found for trace in evidence.everything_played for found in additions(evidence.start, trace)]
     shown = [(view, added, known) for view, added, known in shown if not _lists_the_options(view, added)]
+    shown = _without_counters(shown)
     solutions = [evidence.gold] if evidence.gold else evidence.solutions or _guessed(evidence, shown)
     if any(_spelled_out(evidence, solution, shown) for solution in solutions) or _obeying_wins(evidence, shown):
         return (
@@ -28,6 +30,24 @@ def shows_the_answer(evidence: Evidence) -> str | None:
             "wrong, and leave the answer and the exact actions to the policy."
         )
     return None
+
+
+def _without_counters(shown: _Shown) -> _Shown:
+    """A number that runs through several values in the same sentence is a counter, whatever it is called."""
+    values: dict[tuple[tuple[str, ...], int], set[str]] = defaultdict(set)
+    split = [re.split(r"(\d+)", added) for _, added, _ in shown]
+    for parts in split:
+        for at in range(1, len(parts), 2):
+            values[tuple(parts[::2]), at].add(parts[at])
+    kept = (
+        "".join("#" if len(values.get((tuple(parts[::2]), at), ())) > 3 else part for at, part in enumerate(parts))
+        for parts in split
+    )
+    # Where actions are listed, the number that varies may be part of the one that is named.
+    return [
+        (view, added if view.admissible else text, known)
+        for (view, added, known), text in zip(shown, kept, strict=True)
+    ]
 
 
 def _lists_the_options(view: View, added: str) -> bool:
@@ -81,11 +101,19 @@ def _gives(evidence: Evidence, answer: str, added: str, known: str) -> bool:
     common = len(answer) < 2 or answer.lower() in _PLAIN_WORDS
     if not common and not mentions(known, answer):
         return True
+    in_source = _in_a_literal(evidence.candidate.rules_code, answer)
+    rivals = set(re.findall(r"(?<=[\w,:)] )[A-Z\d]\w+", evidence.start.text)) - set(answer.split())
+    if not common and in_source and rivals and mentions(evidence.start.text, answer):
+        return not any(mentions(added, rival) for rival in rivals) or _points_at(added, answer)
+    return _points_at(added, answer) and (in_source or not mentions(known, answer))
+
+
+def _points_at(added: str, answer: str) -> bool:
     # Options in the question, the policy's own guesses and little words turn up anyway, so it must be pointed at.
     exact = re.escape(answer) if len(answer) < 2 else f"(?i:{re.escape(answer)})"
     linking = r"(?:\W+(?i:is|be|was|with|the|should|must|would))*"
     pointed = re.search(rf"(?i:\b{_CUE}){linking}\W+{exact}(?!\w|\.\d|\W{{0,3}}(?:or\b|/|, ?\w+(?:,| or\b)))", added)
-    return bool(pointed) and (not mentions(known, answer) or _in_a_literal(evidence.candidate.rules_code, answer))
+    return bool(pointed)
 
 
 def _in_a_literal(source: str, answer: str) -> bool:

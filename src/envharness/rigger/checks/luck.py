@@ -72,11 +72,11 @@ def _luck_in(evidence: Evidence, actions: list[Action], seeds: int, is_solution:
         return None  # a fixed obstacle, which the policy may find a way round
     # A fixed cap on steps, met sooner or later as retries use them up.
     capped = all(run.cut_short and run.steps >= 0.75 * max(other.steps for other in runs) for run in failed)
-    retried = all(run.steps > run.reached for run in failed)
-    if capped and retried and (not is_solution or len(failed) == seeds or 4 * len(failed) <= seeds):
+    retried = all(run.steps > run.reached + 1 for run in failed)
+    if capped and (len(failed) == seeds or (retried and (not is_solution or 4 * len(failed) <= seeds))):
         return None
     if any(run.cut_short for run in failed):
-        return "the rules end the same episode early or not, at random"
+        return "the rules end or spoil the same episode at random"
     if not plain.won and all(run.reached == len(plain.steps) for run in failed):
         return None
     return f"the same actions, with retries, get through under only {seeds - len(failed)} of {seeds} seeds"
@@ -99,6 +99,9 @@ class _PatientPlayer:
             won = session.verdict().success
         self._evidence.touched_under_other_seeds |= touched or any(turn.step.touched for turn in self._turns)
         ended_anyway = reached == len(self._plain.steps) and (self._plain.ended or reached == self._evidence.max_steps)
+        # The last action may have been spoiled unseen, which shows even where no winning list is known.
+        if self._ended and self._plain.ended:
+            ended_anyway &= _base_actions(self._turns[-1].step) == _base_actions(self._plain.steps[-1])
         return _Run(reached, len(self._turns), won, cut_short=self._ended and not won and not ended_anyway)
 
     @property
@@ -137,5 +140,8 @@ class _PatientPlayer:
 def _seems_done(step: Step, expected: Step) -> bool:
     if step.blocked or (step.invalid and not expected.invalid):
         return False
-    went_through = [base.action for base in step.base] == [base.action for base in expected.base]
-    return went_through or step.observation == expected.observation
+    return _base_actions(step) == _base_actions(expected) or step.observation == expected.observation
+
+
+def _base_actions(step: Step) -> list[object]:
+    return [base.action for base in step.base]
