@@ -37,6 +37,7 @@ _SYSTEM = (
 )
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--hostname", "sandbox"),
+    *("--uid", "1000", "--gid", "1000"),
     # The kernel ends all that is left when process 1 exits, and bubblewrap waits for that.
     *("--as-pid-1", "--die-with-parent", "--new-session"),
     # Read-only, or a caller who is root could change the kernel's settings.
@@ -107,6 +108,7 @@ class Shell:
         hidden: Iterable[str | Path] = (),
     ) -> None:
         self._program = _working_program(shutil.which("bwrap"))
+        self._launcher: list[str] = []
         self.limits, self.workdir = limits or ShellLimits(), workdir
         shown = {str(inside): Path(host).resolve() for inside, host in (read_only or {}).items()}
         for inside in (workdir, *shown):
@@ -146,10 +148,10 @@ class Shell:
             return refused
         output = Output(output_bytes or self.limits.output_bytes)
         ours, theirs = os.pipe()
-        with open(ours, "rb") as status, open(theirs, "wb") as their_end:
-            _, *limited = under_limits(arguments, self.limits)
+        with os.fdopen(ours, "rb") as status, os.fdopen(theirs, "wb") as their_end:
+            _, *limited = under_limits(arguments, self.limits.file_mb, self.limits.memory_mb)
             launch = [self._program, "--json-status-fd", str(theirs), *self._options, "/bin/bash", *limited]
-            with started(launch, stdin, env={}, pass_fds=[theirs]) as process:
+            with started([*self._launcher, *launch], stdin, env={}, pass_fds=[theirs]) as process:
                 their_end.close()
                 first = json.loads(status.readline() or "{}").get("child-pid")
                 seconds = self.limits.seconds if timeout is None else timeout
@@ -205,8 +207,8 @@ def _remove_if_owner(root: Path, owner: int) -> None:
 def _identity_files(root: Path) -> list[str]:
     """Made up, because programs expect them and the host's own would tell of its users and its network."""
     files = {
-        "passwd": f"agent:x:{os.getuid()}:{os.getgid()}::/tmp:/bin/bash\n",
-        "group": f"agent:x:{os.getgid()}:\n",
+        "passwd": "agent:x:1000:1000::/tmp:/bin/bash\n",
+        "group": "agent:x:1000:\n",
         "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     }
     for name, text in files.items():

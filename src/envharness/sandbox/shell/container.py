@@ -111,7 +111,7 @@ class ContainerShell:
             return refused
         # The engine would report a working folder that a command deleted as a failure of its own.
         in_workdir = ["bash", "-c", 'cd -- "$0"; exec "$@"', self.workdir, *arguments]
-        limited = under_limits(in_workdir, self.limits, afterwards=_END_THE_REST)
+        limited = under_limits(in_workdir, self.limits.file_mb, memory_mb=None, afterwards=_END_THE_REST)
         launch = [self._program, "exec", "--interactive", "--workdir=/", self._name, *limited]
         output, stopped = Output(output_bytes or self.limits.output_bytes), True
         try:

@@ -35,7 +35,7 @@ def read_inside(folder: Path, name: str, limit: int) -> bytes:
             raise OSError(errno.EINVAL, "Not a regular file", name)
         if found.st_size > limit:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), name)
-        with open(descriptor, "rb", closefd=False) as file:
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
             return file.read()
     finally:
         os.close(descriptor)
@@ -46,5 +46,5 @@ def write_inside(folder: Path, name: str, data: bytes) -> None:
     with _parent_of(folder, name, create=True) as (parent, last):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(last, dir_fd=parent)
-        with open(os.open(last, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
+        with os.fdopen(os.open(last, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent), "wb") as file:
             file.write(data)

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from envharness.sandbox.shell.types import ShellLimits, ShellResult
+from envharness.sandbox.shell.types import ShellResult
 
 KILLED = 137
 OUT_OF_TIME = "time"
@@ -34,9 +34,9 @@ def refusal(arguments: Sequence[str]) -> ShellResult | None:
     return None
 
 
-def under_limits(arguments: Sequence[str], limits: ShellLimits, *, afterwards: str = ":") -> list[str]:
+def under_limits(arguments: Sequence[str], file_mb: int, memory_mb: int | None, afterwards: str = ":") -> list[str]:
     """A limit that cannot be set is one that the user's own, lower limit already covers."""
-    limit_flags = ("-c 0", f"-f {limits.file_mb * 1024}", f"-v {limits.memory_mb * 1024}")
+    limit_flags = ["-c 0", f"-f {file_mb * 1024}", *([f"-v {memory_mb * 1024}"] if memory_mb else [])]
     set_limits = "".join(f"ulimit {flag}; " for flag in limit_flags)
     # This shell's own messages are dropped: they name process ids and quote this script.
     script = f'exec 2>/dev/null; {set_limits}(exec "$@" 2>&1); code=$?; {afterwards}; exit $code'

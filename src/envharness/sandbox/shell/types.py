@@ -32,7 +32,7 @@ class ShellError(RuntimeError):
 
 
 class Runner(Protocol):
-    """What `Shell` and `ContainerShell` have in common."""
+    """What `Shell`, `CopyShell` and `ContainerShell` have in common."""
 
     def run(
         self,

@@ -1,0 +1,48 @@
+"""The bridge's reset options."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from envharness.core.errors import InputError
+from envharness.sandbox.shell import ShellLimits
+
+
+class Options(BaseModel, frozen=True):
+    data: Path | None = None
+    """The folder of `swebench_verified.jsonl`."""
+    task_id: str | None = None
+    """One instance, whatever the seed."""
+    runtime: Literal["container", "local"] = "container"
+    engine: str | None = None
+    """`docker`, `podman` or a program's path. Default: the first of the two that answers."""
+    namespace: str = Field(default="swebench", min_length=1)
+    """What comes before the images' names, with a registry if the engine needs one."""
+    pythons: tuple[Path, ...] = ()
+    """Interpreters for the local runtime, tried before those that it finds by itself."""
+    require_submit: bool = False
+    """Whether a fix that was never submitted loses."""
+    command_seconds: float = Field(default=120, gt=0, le=86_400)
+    grade_seconds: float = Field(default=480, gt=0, le=86_400)
+    """Below the default of `limits.env_timeout`, so that a fix that hangs is a failure and not a fault."""
+    memory_mb: int = Field(default=4096, ge=256, le=2**30)
+    output_bytes: int = Field(default=16_000, ge=200)
+
+    @property
+    def limits(self) -> ShellLimits:
+        return ShellLimits(seconds=self.command_seconds, memory_mb=self.memory_mb, output_bytes=self.output_bytes)
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg'].replace('valid tuple', 'list')}."
+
+
+def parse_options(options: Mapping[str, Any] | None) -> Options:
+    """Unknown keys pass, because a stack gives one set of options to all its parts. `preflight` reports them."""
+    try:
+        return Options.model_validate(options or {})
+    except ValidationError as error:
+        raise InputError(f"Bad swebench option {first_problem(error)}") from None
