@@ -83,6 +83,7 @@ def test_a_cluster_that_a_run_starts_ends_with_it(tmp_path, ending):
         command = "eval", write_study(tmp_path, **study), "--out", tmp_path / "out"
         with running(*command, env={"HOME": str(tmp_path)}) as process:
             wait_until(lambda: len(server.requests) == 4 or process.poll() is not None)
+            assert process.poll() is None, process.stderr.read()
             children = descendants(process)
             assert "raylet" in {child.name() for child in children}
             process.send_signal(ending) if ending else (tmp_path / "mended").touch()
