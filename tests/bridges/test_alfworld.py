@@ -80,6 +80,7 @@ def test_walkthroughs_and_gold_solutions_win_for_each_type(smallest, walkthrough
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_walkthrough_wins(walkthroughs):
     assert [task_id for task_id, commands in walkthroughs.items() if not wins(started(task_id), commands)] == []
 

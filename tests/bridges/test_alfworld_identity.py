@@ -73,6 +73,7 @@ def test_a_small_game_matches(stock, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("folder", GRAMMARS)
 def test_every_task_type_matches(stock, folder):
     root = DATA / folder

@@ -89,7 +89,9 @@ def require_extra(extra: str, *modules: str) -> None:
     """Checks that optional packages are installed, without the seconds that importing them takes."""
     for module in modules:
         if not (find_spec(module.partition(".")[0]) and find_spec(module)):
-            raise InputError(f"This model needs the '{extra}' extra. Run: pip install 'envharness[{extra}]'")
+            raise InputError(
+                f"This model needs the '{extra}' extra. In a clone of envharness, run: pip install \".[{extra}]\""
+            )
 
 
 def require_sdk(endpoint: Endpoint) -> None:
