@@ -1,0 +1,101 @@
+"""The cells that are graded, from a task's `answer_position`."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+LAST_ROW, LAST_COLUMN = 1_048_576, 16_384
+Place = tuple[str, int, int]
+"""A sheet, a row and a column."""
+
+_CORNER = r"\$?([A-Z]{0,3})\$?(\d*)"
+_CELLS = re.compile(rf"{_CORNER}(?:[:\N{{FULLWIDTH COLON}}]{_CORNER})?")
+# The data's quotes are often unbalanced or on the wrong side of the `!`, and a sheet's name may hold commas.
+_PART = re.compile(r"\s*(?:([^!]+)!'?)??([A-Z\d$:\N{FULLWIDTH COLON}]+)'?\s*(?:,|$)")
+
+
+class Area(NamedTuple):
+    sheet: str
+    rows: range
+    columns: range
+
+    def holds(self, place: Place) -> bool:
+        return place[1] in self.rows and place[2] in self.columns and place[0] == self.sheet
+
+    def within(self, other: "Area") -> "Area":
+        """The cells that both have."""
+        rows = _overlap(self.rows, other.rows) if self.sheet == other.sheet else range(0)
+        return Area(self.sheet, rows, _overlap(self.columns, other.columns))
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * len(self.columns)
+
+    def __str__(self) -> str:
+        whole_columns = len(self.rows) == LAST_ROW
+        corners = [f"{_letters(self.columns[end])}{'' if whole_columns else self.rows[end]}" for end in (0, -1)]
+        return f"'{self.sheet}'!{corners[0] if self.size == 1 else ':'.join(corners)}"
+
+
+def place_name(place: Place) -> str:
+    return f"'{place[0]}'!{_letters(place[2])}{place[1]}"
+
+
+def area_of(sheet: str, cells: str) -> Area:
+    """Raises `ValueError` unless `cells` is like `B2`, `B2:C9`, `B:C` or `2:9`.
+
+    >>> print(area_of("Sales", "$B2:C9"), area_of("Sales", "A:G"))
+    'Sales'!B2:C9 'Sales'!A:G
+    """
+    match = _CELLS.fullmatch(cells)
+    if match:
+        left, top, right, bottom = match.groups()
+        if right is None and left and top:
+            right, bottom = left, top
+        if right is not None and (left or top) and bool(top) == bool(bottom) and bool(left) == bool(right):
+            rows = sorted([int(top or 1), int(bottom or LAST_ROW)])
+            columns = sorted([_number(left) or 1, _number(right) or LAST_COLUMN])
+            return Area(sheet, range(rows[0], rows[1] + 1), range(columns[0], columns[1] + 1))
+    raise ValueError(f"'{cells}' is not a range of cells")
+
+
+def answer_areas(position: str, answer_sheet: str, sheets: Sequence[str]) -> tuple[Area, ...]:
+    """A range with no sheet is on `answer_sheet` if that names one sheet, and else on the first.
+
+    >>> print(*answer_areas("'a, b!'A1:B2, D4", "", ["First", "a, b"]))
+    'a, b'!A1:B2 'First'!D4
+    """
+    default = _sheet_named(answer_sheet, sheets) or sheets[0]
+    areas: list[Area] = []
+    start, position = 0, position.strip()
+    while start < len(position) or not start:
+        part = _PART.match(position, start)
+        if part is None:
+            raise ValueError(f"'{position}' is not a list of ranges")
+        sheet = _sheet_named(part[1], sheets) if part[1] else default
+        if sheet is None:
+            raise ValueError(f"the golden workbook has no sheet {part[1]}")
+        start = part.end()
+        if re.fullmatch(r"[A-Z]+\d+:\d+", part[2]):  # the benchmark finds no column in `B2:9`, and compares nothing
+            continue
+        areas.append(area_of(sheet, part[2]))
+    return tuple(areas)
+
+
+def _sheet_named(name: str, sheets: Sequence[str]) -> str | None:
+    name = name.strip("'")
+    alike = (sheet for sheet in sheets if sheet.strip().casefold() == name.strip().casefold())
+    return name if name in sheets else next(alike, None)
+
+
+def _overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
+
+
+def _number(letters: str) -> int:
+    return functools.reduce(lambda total, letter: total * 26 + int(letter, 36) - 9, letters, 0)
+
+
+def _letters(column: int) -> str:
+    return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column else ""

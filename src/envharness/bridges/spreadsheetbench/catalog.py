@@ -1,0 +1,76 @@
+"""Which tasks are for training, which seed starts each, and which are of no use."""
+
+import contextlib
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from envharness.bridges.spreadsheetbench.dataset import Problem, data_root, read_problems
+from envharness.bridges.spreadsheetbench.options import Options
+from envharness.core.data import content_id
+from envharness.core.errors import InputError, suggestion
+
+FIRST_SEED = {"train": 0, "test": 3_000_000_000}
+"""Held-out tasks sit beyond every 31-bit seed, where neither a counter nor a derived seed strays."""
+
+_CACHE_FORMAT = 1
+"""Raise this when the rules for leaving a task out change."""
+
+
+class Entry(NamedTuple):
+    seed: int
+    split: str
+    problem: Problem
+
+
+def entries(options: Options) -> Iterator[Entry]:
+    """Of every task, usable or not, so that starting one needs no look at the others' workbooks."""
+    problems = read_problems(data_root(options)).values()
+    ranked = sorted(problems, key=lambda problem: (problem.instruction_type, content_id(problem.id)))
+    share = options.test_share
+    held_out = {problem.id for rank, problem in enumerate(ranked) if int((rank + 1) * share) > int(rank * share)}
+    seeds = {split: itertools.count(first) for split, first in FIRST_SEED.items()}
+    for problem in problems:
+        split = "test" if problem.id in held_out else "train"
+        yield Entry(next(seeds[split]), split, problem)
+
+
+def choose(options: Options, seed: int) -> Entry:
+    listed = list(entries(options))
+    if options.task_id is not None:
+        by_id = {entry.problem.id: entry for entry in listed}
+        if options.task_id not in by_id:
+            raise InputError(f"spreadsheetbench has no task '{options.task_id}'. {suggestion(options.task_id, by_id)}")
+        return by_id[options.task_id]
+    training = [entry for entry in listed if entry.split == "train"]
+    start = seed % max(len(training), 1)
+    candidates = [*(entry for entry in listed if entry.seed == seed), *training[start:], *training[:start]]
+    for entry in candidates:
+        if not why_left_out(entry.problem):
+            return entry
+    raise InputError("spreadsheetbench has no usable training task. Name a task in the option `task_id`.")
+
+
+def why_left_out(problem: Problem) -> str:
+    """Empty for a usable task. Finding out reads its workbooks, so the answer is kept on disk."""
+    if problem.exclude:
+        return f"excluded by the data set ({problem.exclude})"
+    files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for case in problem.cases() for path in case]
+    note = _cache_folder() / content_id(files, problem.answer_position, problem.answer_sheet)
+    with contextlib.suppress(OSError, ValueError):  # half a note is not JSON
+        return str(json.loads(note.read_bytes()))
+    from envharness.bridges.spreadsheetbench.grading import flaw_of
+
+    flaw = flaw_of(problem)
+    with contextlib.suppress(OSError):  # a folder that cannot be written costs only time
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(json.dumps(flaw))
+    return flaw
+
+
+def _cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "envharness")
+    return Path(os.environ.get("ENVHARNESS_CACHE") or default).expanduser() / "spreadsheetbench" / f"v{_CACHE_FORMAT}"

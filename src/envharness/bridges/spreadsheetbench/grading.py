@@ -1,0 +1,128 @@
+"""Grading one workbook against its golden one."""
+
+import functools
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envharness.bridges.spreadsheetbench.areas import Area, Place, answer_areas, place_name
+from envharness.bridges.spreadsheetbench.comparing import differences
+from envharness.bridges.spreadsheetbench.dataset import Case, Problem
+from envharness.bridges.spreadsheetbench.libreoffice import CannotCalculate, calculated
+from envharness.bridges.spreadsheetbench.unsupported import missing_function
+from envharness.bridges.spreadsheetbench.workbook import Reading, Unreadable, Workbook, content_key, unpacked_size
+
+_LEAST_SIZE_LIMIT = 32 * 2**20
+_SIZE_LIMIT_FACTOR = 4
+_GRADES_KEPT = 4096
+_ROWS_GLANCED_AT = 30
+"""Nearly every input differs from its golden workbook within these, which saves reading the rest."""
+
+
+class Golden:
+    """What a case's answer areas must hold. Raises `ValueError` if the data does not say."""
+
+    def __init__(self, problem: Problem, path: Path) -> None:
+        data = path.read_bytes()
+        self._book = Workbook(data)
+        self.areas: tuple[Area, ...] = answer_areas(
+            problem.answer_position, problem.answer_sheet or "", self._book.sheets
+        )
+        self.size_limit = max(_LEAST_SIZE_LIMIT, _SIZE_LIMIT_FACTOR * unpacked_size(data))
+
+    @functools.cached_property
+    def values(self) -> dict[Place, Any]:
+        return self.read(self.areas)
+
+    def read(self, areas: tuple[Area, ...]) -> dict[Place, Any]:
+        return self._book.read(areas).values
+
+    def sheet_missing_from(self, book: Workbook) -> str | None:
+        return next((area.sheet for area in self.areas if area.sheet not in book.sheets), None)
+
+
+class Grade(NamedTuple):
+    passed: bool | None
+    """None if the grader cannot tell."""
+    reason: str = ""
+    """Names a cell at most, never a golden value."""
+
+
+@functools.lru_cache(maxsize=64)
+def golden_of(problem: Problem, case: Case) -> Golden:
+    return Golden(problem, case.golden)
+
+
+def flaw_of(problem: Problem) -> str:
+    """Why the task is of no use, or nothing."""
+    cases = problem.cases()
+    if not cases:
+        return "no pair of input and golden workbooks"
+    try:
+        goldens = [Golden(problem, case.golden) for case in cases]
+        if all(map(_passes_untouched, goldens, cases)):
+            return "won by doing nothing"
+    except ValueError as error:
+        return f"cannot be graded: {error}"
+    return ""
+
+
+def _passes_untouched(golden: Golden, case: Case) -> bool:
+    book = Workbook(case.input.read_bytes())
+    if golden.sheet_missing_from(book):
+        return False
+    tops = tuple(area._replace(rows=area.rows[:_ROWS_GLANCED_AT]) for area in golden.areas)
+    return not any(differences(golden.read(areas), book.read(areas).values) for areas in (tops, golden.areas))
+
+
+_grades: OrderedDict[tuple[Golden, str], Grade] = OrderedDict()
+
+
+def grade(golden: Golden, output: bytes, calculation_seconds: float) -> Grade:
+    """Raises `CannotCalculate` if LibreOffice itself fails, which may pass and so is not remembered."""
+    expected = golden.values  # a damaged golden workbook is not the policy's fault, so it is read outside the `try`
+    try:
+        key = golden, content_key(output, golden.size_limit)
+        found = _grades.get(key) or _grade(golden, expected, output, calculation_seconds)
+    except Unreadable as error:
+        return Grade(False, f"The output cannot be read: {error}.")
+    _grades[key] = found
+    if len(_grades) > _GRADES_KEPT:
+        _grades.popitem(last=False)
+    return found
+
+
+def _grade(golden: Golden, expected: dict[Place, Any], output: bytes, seconds: float) -> Grade:
+    book = Workbook(output)
+    if sheet := golden.sheet_missing_from(book):
+        return Grade(False, f"The output has no sheet '{sheet}'.")
+    reading = book.read(golden.areas)
+    wrong = differences(expected, reading.values)
+    if not reading.uncalculated:
+        return _by_cells(wrong)
+    # An empty cell is not yet wrong: a formula that LibreOffice lacks might have spilled into it.
+    if typed := [place for place in wrong if place in reading.values and not reading.awaits_calculation(place)]:
+        return _by_cells(typed)
+    try:
+        result = calculated(output, seconds)
+        content_key(result, _SIZE_LIMIT_FACTOR * golden.size_limit)
+        return _grade_calculated(golden, book, reading, Workbook(result))
+    except Unreadable as error:
+        raise CannotCalculate(f"LibreOffice's copy of the workbook cannot be read: {error}.") from None
+
+
+def _grade_calculated(golden: Golden, book: Workbook, reading: Reading, result: Workbook) -> Grade:
+    """Only the missing values come from LibreOffice, and not its number formats, which it changes."""
+    values = {place: value for place, value in reading.values.items() if not reading.awaits_calculation(place)}
+    for place, value in result.read(golden.areas, dates=False).values.items():
+        if reading.awaits_calculation(place):
+            values[place] = book.as_styled(value, reading.styles.get(place, 0))
+    wrong = differences(golden.values, values)
+    doubtful = [place for place in wrong if reading.awaits_calculation(place)]
+    if doubtful and (function := missing_function(result, doubtful)):
+        return Grade(None, f"This LibreOffice cannot calculate {function}, so the workbook has no grade.")
+    return _by_cells(wrong)
+
+
+def _by_cells(wrong: list[Place]) -> Grade:
+    return Grade(False, f"{place_name(wrong[0])} differs.") if wrong else Grade(True)
