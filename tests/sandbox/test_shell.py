@@ -161,7 +161,9 @@ def test_memory_and_processes_are_limited():
         assert "more than 8 processes" in shell.run("for n in {1..9}; do sleep 600 & done; wait").output
 
 
-@pytest.mark.parametrize("command", ["a\0b", pytest.param("#" * 200_000, id="long"), ["no-such-program"], "chmod 0 . /tmp; false", "\ud800"])
+@pytest.mark.parametrize(
+    "command", ["a\0b", pytest.param("#" * 200_000, id="long"), ["no-such-program"], "chmod 0 . /tmp; false", "\ud800"]
+)
 def test_a_bad_command_is_a_result_and_the_shell_goes_on(shell, command):
     assert shell.run(command).exit_code != 0
     assert shell.run("touch a /tmp/a").exit_code == 0
