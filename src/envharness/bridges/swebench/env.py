@@ -70,7 +70,8 @@ class SwebenchEnv(ActionableEnv):
         state.step_count += 1
         state.last_tool, state.last_output = action.name, episode.text
         reward = episode.verdict().score if state.submitted and not invalid else 0.0
-        return EnvResponse(self.observe(), reward, terminated=state.submitted, info={"invalid": invalid})
+        info = {"invalid": invalid}
+        return EnvResponse(observation=self.observe(), reward=reward, terminated=state.submitted, info=info)
 
     def observe(self) -> Observation:
         return Observation(text=self._episode.text, data={"goal": self._episode.state.goal})
@@ -85,7 +86,8 @@ class SwebenchEnv(ActionableEnv):
         return STATE_SCHEMA
 
     def gold_solution(self) -> list[Action]:
-        return [Action(Bash.name, {"command": patch_command(self._episode.entry.instance.patch)}), Action(Submit.name)]
+        command = patch_command(self._episode.entry.instance.patch)
+        return [Action(name=Bash.name, kwargs={"command": command}), Action(name=Submit.name)]
 
     def notify_replay_complete(self) -> None:
         if not self._episode.state.submitted:
