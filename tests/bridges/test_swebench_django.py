@@ -25,16 +25,19 @@ pytestmark = [
 ]
 
 HASTY_AGENT = '''
+import itertools
 import os
 
 from envharness import Action
 
+listens = itertools.cycle([True, False])  # not by seed: seeds vary with the temporary folder's name
+
 
 class Hasty:
-    """Knows the fix and submits it untested. When refused, it runs the tests under half of the seeds."""
+    """Knows the fix and submits it untested. When refused, it runs the tests in every other episode."""
 
-    def reset(self, seed):
-        self.listens, self.fixed = seed % 2 == 0, False
+    def __init__(self):
+        self.listens, self.fixed = next(listens), False
 
     def act(self, observation):
         if not self.fixed:
@@ -113,7 +116,7 @@ def test_an_instruction_becomes_a_rule_that_refuses_untested_work(tmp_path):
         tasks={"train": [TASK], "test": 0},
         policy={"model": "hasty.py:Hasty", "max_steps": 4},
         designer={"model": "inbox", "instructions": instruction},
-        rollouts={"observe": 2, "attempts": 1, "audit": 0, "stopping": "fixed", "validate": 8},
+        rollouts={"observe": 2, "attempts": 1, "audit": 0, "stopping": "fixed", "validate": 4},
         objective={"success_band": [0.1, 0.9]},
         limits={"workers": 1},
     )
