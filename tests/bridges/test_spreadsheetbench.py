@@ -213,6 +213,16 @@ def test_a_function_that_libreoffice_lacks_gives_no_verdict(data, cells):
         with_formulas(data, cells)
 
 
+@slow
+def test_a_golden_formula_with_no_stored_value_is_calculated_too(data, tmp_path):
+    write_workbook(tmp_path / "spreadsheet/one/initial.xlsx", [[4], [5]])
+    write_workbook(tmp_path / "spreadsheet/one/golden.xlsx", [[4, "=2*A1"], [5, "=NA()"]])
+    (tmp_path / "dataset.json").write_text(json.dumps([{"id": "one", "instruction": "", "answer_position": "B1:B2"}]))
+    assert SpreadsheetBenchEnv().left_out({"data": str(tmp_path)}) == {}
+    outputs = [{"B1": 8, "B2": "#N/A"}, {"B1": 8}, {"B2": "#N/A"}]
+    assert [with_formulas(tmp_path, cells) for cells in outputs] == [True, True, False]
+
+
 def calculators(process):
     return [child for child in process.children(recursive=True) if "/server.py" in child.cmdline()[-2:]]
 

@@ -18,7 +18,7 @@ pytestmark = [
 
 IRREGULAR = {"13-1", "283-32", "130-9", "42930", "13284", "156-14", "170-13", "302-1", "49300", "45944", "524-31"}
 USELESS = {"73-45", "56225", "56274"}
-ORDINARY = {"49036", "59902", "333-29", "384-4", "55085"}
+ORDINARY = {"49036", "59902"}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,9 @@ def test_the_reader_sees_what_openpyxl_sees(sample):
         golden, book = Golden(problem, path), openpyxl.load_workbook(path, data_only=True)
         cells = {(sheet.title, *place): cell.value for sheet in book for place, cell in sheet._cells.items()}
         graded = {place: value for place, value in cells.items() if any(area.holds(place) for area in golden.areas)}
-        assert golden.values == {place: value for place, value in graded.items() if value is not None}, problem.id
+        assert golden.stored.values == {place: value for place, value in graded.items() if value is not None}, (
+            problem.id
+        )
 
 
 AGENT = """

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envharness.bridges.spreadsheetbench.dataset import Problem, data_root, read_problems
+from envharness.bridges.spreadsheetbench.libreoffice import CannotCalculate
 from envharness.bridges.spreadsheetbench.options import Options
 from envharness.core.data import content_id
 from envharness.core.errors import InputError, suggestion
@@ -64,7 +65,10 @@ def why_left_out(problem: Problem) -> str:
         return str(json.loads(note.read_bytes()))
     from envharness.bridges.spreadsheetbench.grading import flaw_of
 
-    flaw = flaw_of(problem)
+    try:
+        flaw = flaw_of(problem)
+    except CannotCalculate as error:  # not kept: another LibreOffice may manage
+        return f"cannot be graded: {error}"
     with contextlib.suppress(OSError):  # a folder that cannot be written costs only time
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(json.dumps(flaw))

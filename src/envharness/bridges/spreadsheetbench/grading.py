@@ -5,16 +5,20 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from openpyxl.cell.cell import ERROR_CODES
+
 from envharness.bridges.spreadsheetbench.areas import Area, Place, answer_areas, place_name
-from envharness.bridges.spreadsheetbench.comparing import differences
+from envharness.bridges.spreadsheetbench.comparing import comparable, differences
 from envharness.bridges.spreadsheetbench.dataset import Case, Problem
 from envharness.bridges.spreadsheetbench.libreoffice import CannotCalculate, calculated
 from envharness.bridges.spreadsheetbench.unsupported import missing_function
 from envharness.bridges.spreadsheetbench.workbook import Reading, Unreadable, Workbook, content_key, unpacked_size
+from envharness.core.errors import InputError
 
 _LEAST_SIZE_LIMIT = 32 * 2**20
 _SIZE_LIMIT_FACTOR = 4
 _GRADES_KEPT = 4096
+_GOLDEN_SECONDS = 120
 _ROWS_GLANCED_AT = 30
 """Nearly every input differs from its golden workbook within these, which saves reading the rest."""
 
@@ -24,18 +28,39 @@ class Golden:
 
     def __init__(self, problem: Problem, path: Path) -> None:
         data = path.read_bytes()
-        self._book = Workbook(data)
+        self._path, self._book = path, Workbook(data)
         self.areas: tuple[Area, ...] = answer_areas(
             problem.answer_position, problem.answer_sheet or "", self._book.sheets
         )
         self.size_limit = max(_LEAST_SIZE_LIMIT, _SIZE_LIMIT_FACTOR * unpacked_size(data))
 
     @functools.cached_property
-    def values(self) -> dict[Place, Any]:
-        return self.read(self.areas)
+    def stored(self) -> Reading:
+        return self._book.read(self.areas)
 
-    def read(self, areas: tuple[Area, ...]) -> dict[Place, Any]:
-        return self._book.read(areas).values
+    @functools.cached_property
+    def values(self) -> dict[Place, Any]:
+        """A golden workbook too may hold formulas that were never calculated. Raises `CannotCalculate`."""
+        if not self.stored.uncalculated:
+            return self.stored.values
+        result = Workbook(calculated(self._path.read_bytes(), _GOLDEN_SECONDS))
+        if function := missing_function(result, self.stored.uncalculated):
+            raise CannotCalculate(f"This LibreOffice cannot calculate {function} of the golden workbook.")
+        return _filled_in(self._book, self.stored, result, self.areas)
+
+    def wrong_in(self, values: dict[Place, Any]) -> list[Place]:
+        """The benchmark reads a golden formula with no stored value as empty, so that will do for an error."""
+        return [
+            place
+            for place in differences(self.values, values)
+            if comparable(values.get(place)) is not None
+            or not (self.values[place] in ERROR_CODES and self.stored.awaits_calculation(place))
+        ]
+
+    def differs_at_a_glance(self, book: Workbook) -> bool:
+        tops = [area._replace(rows=area.rows[:_ROWS_GLANCED_AT]) for area in self.areas]
+        ours = self._book.read(tops)
+        return not all(map(ours.awaits_calculation, differences(ours.values, book.read(tops).values)))
 
     def sheet_missing_from(self, book: Workbook) -> str | None:
         return next((area.sheet for area in self.areas if area.sheet not in book.sheets), None)
@@ -62,6 +87,8 @@ def flaw_of(problem: Problem) -> str:
         goldens = [Golden(problem, case.golden) for case in cases]
         if all(map(_passes_untouched, goldens, cases)):
             return "won by doing nothing"
+    except InputError:  # LibreOffice is missing, which is no flaw of the task
+        raise
     except ValueError as error:
         return f"cannot be graded: {error}"
     return ""
@@ -69,10 +96,9 @@ def flaw_of(problem: Problem) -> str:
 
 def _passes_untouched(golden: Golden, case: Case) -> bool:
     book = Workbook(case.input.read_bytes())
-    if golden.sheet_missing_from(book):
+    if golden.sheet_missing_from(book) or golden.differs_at_a_glance(book):
         return False
-    tops = tuple(area._replace(rows=area.rows[:_ROWS_GLANCED_AT]) for area in golden.areas)
-    return not any(differences(golden.read(areas), book.read(areas).values) for areas in (tops, golden.areas))
+    return not golden.wrong_in(book.read(golden.areas).values)
 
 
 _grades: OrderedDict[tuple[Golden, str], Grade] = OrderedDict()
@@ -80,10 +106,10 @@ _grades: OrderedDict[tuple[Golden, str], Grade] = OrderedDict()
 
 def grade(golden: Golden, output: bytes, calculation_seconds: float) -> Grade:
     """Raises `CannotCalculate` if LibreOffice itself fails, which may pass and so is not remembered."""
-    expected = golden.values  # a damaged golden workbook is not the policy's fault, so it is read outside the `try`
+    _ = golden.values  # a damaged golden workbook is not the policy's fault, so it is read outside the `try`
     try:
         key = golden, content_key(output, golden.size_limit)
-        found = _grades.get(key) or _grade(golden, expected, output, calculation_seconds)
+        found = _grades.get(key) or _grade(golden, output, calculation_seconds)
     except Unreadable as error:
         return Grade(False, f"The output cannot be read: {error}.")
     _grades[key] = found
@@ -92,12 +118,12 @@ def grade(golden: Golden, output: bytes, calculation_seconds: float) -> Grade:
     return found
 
 
-def _grade(golden: Golden, expected: dict[Place, Any], output: bytes, seconds: float) -> Grade:
+def _grade(golden: Golden, output: bytes, seconds: float) -> Grade:
     book = Workbook(output)
     if sheet := golden.sheet_missing_from(book):
         return Grade(False, f"The output has no sheet '{sheet}'.")
     reading = book.read(golden.areas)
-    wrong = differences(expected, reading.values)
+    wrong = golden.wrong_in(reading.values)
     if not reading.uncalculated:
         return _by_cells(wrong)
     # An empty cell is not yet wrong: a formula that LibreOffice lacks might have spilled into it.
@@ -111,13 +137,17 @@ def _grade(golden: Golden, expected: dict[Place, Any], output: bytes, seconds: f
         raise CannotCalculate(f"LibreOffice's copy of the workbook cannot be read: {error}.") from None
 
 
-def _grade_calculated(golden: Golden, book: Workbook, reading: Reading, result: Workbook) -> Grade:
-    """Only the missing values come from LibreOffice, and not its number formats, which it changes."""
+def _filled_in(book: Workbook, reading: Reading, result: Workbook, areas: tuple[Area, ...]) -> dict[Place, Any]:
+    """Only the missing values come from LibreOffice's result, and not its number formats, which it changes."""
     values = {place: value for place, value in reading.values.items() if not reading.awaits_calculation(place)}
-    for place, value in result.read(golden.areas, dates=False).values.items():
+    for place, value in result.read(areas, dates=False).values.items():
         if reading.awaits_calculation(place):
             values[place] = book.as_styled(value, reading.styles.get(place, 0))
-    wrong = differences(golden.values, values)
+    return values
+
+
+def _grade_calculated(golden: Golden, book: Workbook, reading: Reading, result: Workbook) -> Grade:
+    wrong = golden.wrong_in(_filled_in(book, reading, result, golden.areas))
     doubtful = [place for place in wrong if reading.awaits_calculation(place)]
     if doubtful and (function := missing_function(result, doubtful)):
         return Grade(None, f"This LibreOffice cannot calculate {function}, so the workbook has no grade.")

@@ -49,7 +49,7 @@ class Reading:
         return place in self.uncalculated or not self.uncalculated.isdisjoint(filling)
 
 
-class _Parser(WorkSheetParser):
+class _Parser(WorkSheetParser):  # type: ignore[misc]
     """openpyxl's public readers give a cell's formula or its value, never both; and they expand merged ranges."""
 
     def parse_cell(self, element: Any) -> Any:
@@ -84,7 +84,7 @@ def content_key(data: bytes, limit: int) -> str:
         for part in parts:
             # In pieces, and to the end: a part that is longer than it claims fails its checksum here.
             with archive.open(part) as file:
-                content = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
+                content = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
             if part.filename != "docProps/core.xml":
                 digest.update(part.filename.encode() + content.digest())
     return digest.hexdigest()
