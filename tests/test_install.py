@@ -1,0 +1,30 @@
+"""The package as a user gets it: installed outside the checkout, with no extra."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_a_built_wheel_runs_the_demo(tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    run("venv/bin/pip", "install", "-c", ROOT / "constraints.txt", *tmp_path.glob("*.whl"), cwd=tmp_path)
+    printed = run("venv/bin/envharness", "demo", "--out", "demo", cwd=tmp_path)
+    assert "eased:" in printed
+    assert "hardened:" in printed
+    status = json.loads(run("venv/bin/envharness", "status", "demo", "--json", cwd=tmp_path))
+    assert status["complete"]
+    assert {"none", "original", "in_band", "rigged"} <= set(status["arms"])
+    assert status["episodes"]["unscored"] == 0
