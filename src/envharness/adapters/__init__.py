@@ -1,0 +1,1 @@
+"""What other frameworks see: trainers, Gymnasium, OpenEnv and MCP."""
