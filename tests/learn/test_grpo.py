@@ -120,6 +120,28 @@ def test_rounds_rig_again_and_wind_the_help_back(tmp_path):
     assert help_given[1] > 0 == help_given[3]
 
 
+@pytest.mark.slow
+def test_each_round_is_tested_for_the_curve_without_changing_the_result(tmp_path):
+    def rigged(curve):
+        comparison = {"repeats": 1, "curve": curve, "arms": [], "gold_control": False}
+        small = {"tasks": {"train": 2, "test": 4}, "learner": {"grpo": {"steps": 400}}}
+        settings = learning(rounds=2, comparison=comparison, **small)
+        return run_study(settings, tmp_path / str(curve)).comparison.arms["rigged"]
+
+    curved, plain = rigged(1), rigged(0)
+    assert len(curved.by_round) == 2
+    assert curved.by_round[-1].mean == curved.rate
+    assert curved.model_copy(update={"by_round": []}) == plain
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_audit_of_the_rig_before_it(tmp_path):
+    settings = learning(tasks={"train": 2, "test": 2}, learner={"grpo": {"steps": 10}})
+    audited = run_study(settings, tmp_path, "rig").tasks
+    run_study(settings, tmp_path)
+    assert list(task_results(tmp_path)) == sorted(audited, key=lambda result: result.task.id)
+
+
 def test_it_stops_early_when_validation_stops_improving(tmp_path):
     learner = {"grpo": {"steps": 12_000, "learning_rate": 0.05}, "patience": 1}
     comparison = run_study(learning(tasks={"train": 10, "test": 2}, rounds=12, learner=learner), tmp_path).comparison

@@ -12,7 +12,7 @@ from envharness.core.data import derive_seed
 from envharness.core.errors import Incomplete
 from envharness.evaluation.comparison import ArmRun
 from envharness.evaluation.materials import KINDS, first_environments, original_material, rigged_material
-from envharness.evaluation.scoreboard import play_all
+from envharness.evaluation.scoreboard import Scoreboard, play_all
 from envharness.evaluation.workbench import Workbench, round_label
 from envharness.learn.grpo import GrpoLearner
 from envharness.learn.practice import Learner, Material, Practice, Progress
@@ -64,7 +64,10 @@ class Repeat:
     async def _arm(self, name: str, source: Source | None) -> ArmRun:
         study, progress = self.bench.prepared.study, Progress(self.start)
         best, stale, environments, rounds = self._start_rate, 0, 0, 0
+        earlier: list[Scoreboard] = []
         while source and rounds < study.rounds and stale < (study.learner.patience or math.inf):
+            if rounds and study.comparison.curve:  # only for the report: no decision reads it
+                earlier.append((await self._tested(progress, environments, rounds)).board)
             rounds += 1
             material = await source(progress, rounds)
             environments = len(material.environments) or len(material.imported)
@@ -74,7 +77,7 @@ class Repeat:
                 best, stale = max(best, rate), 0 if rate > best else stale + 1
         if source:
             self.learner.keep(progress.policy, name, self.number)
-        return await self._tested(progress, environments, rounds)
+        return replace(await self._tested(progress, environments, rounds), earlier=earlier)
 
     async def _tested(self, progress: Progress, environments: int, rounds: int) -> ArmRun:
         prepared = self.bench.prepared

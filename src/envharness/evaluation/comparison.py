@@ -23,6 +23,8 @@ class ArmRun:
     rounds: int = 0
     groups: int = 0
     groups_with_signal: int = 0
+    earlier: list[Scoreboard] = field(default_factory=list)
+    """The tests after the rounds before the last."""
 
 
 class Difference(BaseModel):
@@ -56,6 +58,8 @@ class ArmResult(BaseModel):
     score: float | None
     steps: float | None
     by_group: dict[str, Estimate]
+    by_round: list[Estimate | None] = Field(default_factory=list)
+    """The rate after each round, if there were several. A run that stopped early stays at its last."""
     test_tokens: int
     test_cost: float
     learning: Spend
@@ -99,6 +103,13 @@ def _groups(tasks: Sequence[Task]) -> dict[str, list[int]]:
     return groups
 
 
+def _by_round(runs: Sequence[ArmRun]) -> list[Estimate | None]:
+    tests = [[*run.earlier, run.board] for run in runs]
+    rounds = max(map(len, tests))
+    tables = ([boards[min(n, len(boards) - 1)].means("wins") for boards in tests] for n in range(rounds))
+    return [rate(table) for table in tables] if rounds > 1 else []
+
+
 def arm_result(runs: Sequence[ArmRun], tasks: Sequence[Task]) -> ArmResult:
     wins = _table(runs, "wins")
     success, score, steps = rate(wins), estimate(_table(runs, "score")), estimate(_table(runs, "steps"))
@@ -120,6 +131,7 @@ def arm_result(runs: Sequence[ArmRun], tasks: Sequence[Task]) -> ArmResult:
         score=score.mean if score else None,
         steps=steps.mean if steps else None,
         by_group={name: found for name, members in _groups(tasks).items() if (found := rate(wins[:, members]))},
+        by_round=_by_round(runs),
         test_tokens=sum(run.board.tokens for run in runs),
         test_cost=round(sum(run.board.cost for run in runs), 9),
         learning=Spend(**counts, cost=round(total.cost / len(runs), 9)),

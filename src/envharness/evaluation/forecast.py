@@ -43,7 +43,8 @@ def forecast(prepared: Prepared) -> Forecast:
         practice = (
             comparison.repeats * each * (learners + (2 * comparison.curve if study.policy.model == "linear" else 0))
         )
-        tests = comparison.repeats * (1 + learners + 2 * comparison.curve) * test * rollouts.evaluate
+        tested = 1 + learners * (study.rounds if comparison.curve else 1) + 2 * comparison.curve
+        tests = comparison.repeats * tested * test * rollouts.evaluate
         designs *= comparison.repeats * study.rounds
         distillations = comparison.repeats * train * (learners * study.rounds + 2 * comparison.curve)
 

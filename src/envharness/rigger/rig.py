@@ -161,6 +161,10 @@ class EnvRigger:
     def _save(self, result: TaskResult) -> None:
         key = f"{self.label}/{result.task.id}"
         stored = self.engine.store.record("task", key)
+        if stored and stored["audit_before"] and not self.audit:
+            audited = TaskResult.model_validate(stored)
+            if (audited.observed, audited.attempts) == (result.observed, result.attempts):
+                return  # `run` has come to the same as the `rig` before it, whose audit must stay
         # A resumed run passes through earlier states again, and `diagnose` may follow `rig`.
         if (
             stored is None
