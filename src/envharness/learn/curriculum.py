@@ -50,15 +50,22 @@ class Curriculum:
     def __bool__(self) -> bool:
         return bool(self._lanes or self._originals)
 
-    def draw(self) -> Lane:
-        lanes = self._originals if self._originals and self._random.random() < self._original_share else self._lanes
-        return self._random.choices(lanes, [lane.weight for lane in lanes])[0]
+    def lanes(self) -> tuple[list[Lane], list[Lane]]:
+        """The environments' and the bare tasks'."""
+        return self._lanes, self._originals
+
+    def draw(self, chance: random.Random | None = None) -> Lane:
+        chance = chance or self._random
+        lanes = self._originals if self._originals and chance.random() < self._original_share else self._lanes
+        return chance.choices(lanes, [lane.weight for lane in lanes])[0]
 
     def note(self, lane: Lane, group: Sequence[Episode]) -> None:
-        played = sum(episode.scored for episode in group)
+        self.note_counts(lane, sum(one.scored for one in group), [len(one.steps) for one in group if one.won])
+
+    def note_counts(self, lane: Lane, played: int, lengths: list[int]) -> None:
+        """How many episodes of a group were scored, and the steps that each win took."""
         if self._design == "fixed" or not played:
             return
-        lengths = [len(episode.steps) for episode in group if episode.won]
         before = lane.head_start, lane.cap
         if 2 * len(lengths) > played:
             self._tighten(lane, lengths)
