@@ -1,0 +1,1 @@
+"""What the bridges that drive Chromium through BrowserGym share."""

@@ -1,0 +1,108 @@
+"""A task's tabs on one copy of the sites, in the browser's process."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from envharness.bridges._browser.calls import Call
+from envharness.bridges._browser.window import LOADING_SECONDS, BrowserFault, Sight, Window
+from envharness.bridges.webarena import evaluators
+from envharness.bridges.webarena.aliases import renaming
+from envharness.bridges.webarena.catalog import Entry
+from envharness.bridges.webarena.evaluators import Question
+from envharness.bridges.webarena.login import sign_in
+from envharness.bridges.webarena.options import WRITABLE, Instance, Options
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Request, Response
+
+_NO_SERVER = ("CONNECTION", "EMPTY_RESPONSE", "TIMED_OUT", "NAME_NOT_RESOLVED", "UNREACHABLE")
+
+
+class WebArenaWindow(Window):
+    pause_seconds = 0.2
+
+    def __init__(self, options: Options, entry: Entry, instance: Instance, shown: Instance) -> None:
+        """`instance` has just the sites that it may reach. The policy knows them by the addresses in `shown`."""
+        self._entry, self._config, self._instance = entry, entry.on(instance), instance
+        self._inward, self._outward = renaming(shown, instance), renaming(instance, shown)
+        self._outage = ""
+        self.answer: str | None = None
+        super().__init__(options, {"width": 1280, "height": 720}, instance.values())
+        self.context.on("response", self._answered)
+        self.context.on("requestfailed", self._failed)
+
+    def is_on_sites(self, url: str) -> bool:
+        return any(f"{url}/".startswith(f"{origin}/") for origin in map(_origin, self._instance.values()))
+
+    def _answered(self, response: "Response") -> None:
+        if response.status in (502, 503, 504):
+            self._note_outage(response.request, f"HTTP {response.status}")
+
+    def _failed(self, request: "Request") -> None:
+        if any(word in (request.failure or "") for word in _NO_SERVER):
+            self._note_outage(request, str(request.failure))
+
+    def _note_outage(self, request: "Request", why: str) -> None:
+        if request.is_navigation_request() and self.is_on_sites(request.url):
+            self._outage = f"The site at {_origin(request.url)} is down ({why})."
+
+    @contextlib.contextmanager
+    def _minding_outages(self) -> Iterator[None]:
+        """An error page is no loss of the policy's."""
+        try:
+            yield
+        finally:
+            if self._outage:
+                raise BrowserFault(self._outage)
+
+    def start(self) -> str:
+        with self._minding_outages():
+            self._open_task()
+        return self._outward(self._config["intent"])
+
+    def _open_task(self) -> None:
+        first = self.page
+        if sites := [site for site in self._entry.sites if site in WRITABLE]:
+            with self.context.new_page() as page:  # of its own, so that going back does not lead to the form
+                for site in sites:
+                    sign_in(page, site, self._instance[site], evaluators.account(site))
+        for position, url in enumerate(self._config["start_url"].split(" |AND| ")):
+            self.page = self.context.new_page() if position else first
+            self.page.goto(url)
+
+    def navigate(self, move: Callable[[], object]) -> None:
+        self.context.set_default_timeout(1000 * LOADING_SECONDS)
+        move()
+
+    def act(self, call: Call) -> Sight:
+        given = {key: self._inward(value) if isinstance(value, str) else value for key, value in call.arguments.items()}
+        sight = super().act(Call(call.command, given))
+        return replace(sight, error=self._outward(sight.error), done=self.answer is not None)
+
+    def look(self) -> Sight:
+        with self._minding_outages():
+            sight = super().look()
+        shown = self._outward
+        for element in sight.elements.values():
+            element.name, element.target = shown(element.name), shown(element.target)
+        return replace(sight, url=shown(sight.url), tabs=list(map(shown, sight.tabs)), tree=shown(sight.tree))
+
+    def grade(self, replies: dict[Question, str]) -> float | Question:
+        page = self.page
+        if "string_match" in self._config["eval"]["eval_types"] and not (self.answer or "").strip():
+            return 0.0
+        if evaluators.uses_last_address(self._config) and not self.is_on_sites(page.url):
+            return 0.0  # the evaluator would fail to open it
+        try:
+            with self._minding_outages():
+                return evaluators.grade(self._config, self._instance, page, self.answer or "", replies)
+        finally:
+            self.page = page  # the evaluator opens tabs of its own
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
