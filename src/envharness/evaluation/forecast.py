@@ -55,6 +55,7 @@ def forecast(prepared: Prepared) -> Forecast:
         "tested": (tests, episode),
         "designer": (designs, _WRITING_TOKENS),
         "learner": (distillations, _WRITING_TOKENS),
+        "env.model": (practice + tests, (_OPENING_TOKENS, _REPLY_TOKENS)),  # one question an episode, as of a judge
     }
     tokens, costs = 0.0, []
     for role, settings in models.items():
