@@ -15,7 +15,7 @@ from envharness.bridges.webshop import WebShopEnv
 
 PACKAGES = ("tantivy", "thefuzz", "spacy", "en_core_web_sm")
 PRODUCTS, MINED, WRITTEN = "items_shuffle_1000.json", "items_ins_v2_1000.json", "items_human_ins.json"
-COLOURS, SIZES = ["red", "blue", "black2070"], [f"{number} inch" for number in range(100, 620)]
+COLOURS, PILES, SIZES = ["red", "blue", "black2070"], range(100, 120), range(200, 226)
 BOOTS = "i need waterproof boots in green, size 9"
 
 
@@ -26,7 +26,9 @@ def product(asin, name, pricing, options=None, **more):
         "full_description": f"All about {name}.",
         "small_description": ["Well made"],
         "pricing": pricing,
-        "customization_options": {key: [{"value": one} for one in values] for key, values in (options or {}).items()},
+        "customization_options": {
+            key: [{"value": str(one)} for one in values] for key, values in (options or {}).items()
+        },
         "category": "garden",
         "query": name.split()[-1],
         "product_category": "Shop",
@@ -39,7 +41,7 @@ def write_shop(folder):
     products = [
         product("B0BOOTS", "Trail Hiking Boots", "$35.00 - $39.00", boots, category="fashion"),
         product("B0DEARBOOT", "Luxury Hiking Boots", "$1,200.50", boots),
-        product("B0RUG", "Soft Wool Rug", "$25.00", {"Size": SIZES, "Color": COLOURS}),
+        product("B0RUG", "Soft Wool Rug", "$25.00", {"Size": SIZES, "Color": COLOURS, "Pile": PILES}),
         product("B0RUG", "A repeated id", "$1"),
         product("nan", "Not for sale", "$1"),
         *(product(f"B0MUG{n:02}", "Coffee Mug", "", average_rating=float("nan")) for n in range(60)),
@@ -206,14 +208,16 @@ def test_a_refused_command_says_why_and_changes_nothing(data):
 
 @pytest.mark.slow
 def test_goals_are_numbered_and_split_as_webshop_does_it(data):
-    published = [f"color: {colour}, and size: {size}," for colour, size in itertools.product(COLOURS, SIZES)]
+    published = [
+        "color: {}, and pile: {}, and size: {}".format(*one) for one in itertools.product(COLOURS, PILES, SIZES)
+    ]
     random.Random(233).shuffle(published)
     winnable = [wishes for wishes in published[1500:] if "black2070" not in wishes]
     assert 0 < len(winnable) < len(published[1500:])
     for held_out, expected in (("test", published[:500]), ("eval", published[500:1500])):
         tasks = make("webshop", data=data, held_out=held_out).list_tasks()
         for split, wishes in (("train", winnable), (held_out, expected)):
-            assert [re.search("color.*inch,", task.brief)[0] for task in tasks if task.split == split] == wishes
+            assert [re.search(r"color.*size: \d+", task.brief)[0] for task in tasks if task.split == split] == wishes
 
 
 @pytest.mark.slow
