@@ -30,6 +30,12 @@ class Kind(StrEnum):
     POLICY = "policy"
 
 
+class Served(StrEnum):
+    DIAGNOSE = "diagnose"
+    RIG = "rig"
+    EVAL = "eval"
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"envharness {__version__}")
@@ -133,6 +139,28 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: DIR/report.html.")] = None,
+) -> None:
+    """Write what a run found as one HTML file that can be mailed."""
+    from envharness.cli.reporting import make_report
+
+    make_report(folder, out)
+
+
+@app.command()
+def view(
+    folder: Folder,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="Default: any that is free.")] = 0,
+) -> None:
+    """Browse a run and all its episodes, also while it goes on."""
+    from envharness.cli.reporting import view_run
+
+    view_run(folder, port)
+
+
+@app.command()
 def export(
     folder: Folder,
     kind: Kind,
@@ -162,6 +190,40 @@ def play(
     from envharness.cli.playing import play_by_hand
 
     play_by_hand(source, task, seed)
+
+
+@app.command()
+def serve(
+    source: Annotated[str, typer.Argument(help="A run folder, a checkpoint file, a study or an environment's name.")],
+    mcp: Annotated[bool, typer.Option("--mcp", help="Speak MCP: on stdio, or on HTTP with --host or --port.")] = False,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Default: 127.0.0.1. Others need $ENVHARNESS_TOKEN.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="Default: 8000. 0 is any.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record the episodes here.")] = None,
+    command: Annotated[
+        Served | None, typer.Option("--for", help="Run this command, with the MCP agent as the study's policy.")
+    ] = None,
+    originals: Annotated[bool, typer.Option("--originals", help="Also offer the tasks without layers.")] = False,
+    max_sessions: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Episodes at once. Default: 64, or the study's.")
+    ] = None,
+    idle_timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, max=10**7, help="End an episode that gets no action for so long.")
+    ] = 600,
+    judge_abandoned: Annotated[
+        bool, typer.Option("--judge-abandoned", help="Give a verdict on episodes that a client leaves.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Offer environments to OpenEnv clients or MCP agents."""
+    from envharness.cli import serving
+    from envharness.policies.visitor import Lobby
+
+    lobby, work = Lobby(idle_timeout, judge_abandoned), command.value if command else None
+    raise typer.Exit(
+        serving.serve(serving.Serving(source, mcp, host, port, out, work, originals, max_sessions, lobby, yes))
+    )
 
 
 @app.command()

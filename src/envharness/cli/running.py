@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 import tempfile
+from collections.abc import Callable, Coroutine
 from importlib.resources import as_file, files
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -21,18 +24,25 @@ from envharness.evaluation.preflight import Command, Prepared, prepare
 from envharness.evaluation.status import run_status
 from envharness.evaluation.study_file import load_study, parse_study, read_yaml
 
+Work = Callable[[Prepared, Path], Coroutine[Any, Any, RunResult]]
+_WITH_PROGRESS: Work = functools.partial(execute, watch=show_progress)
+
 
 def run_command(command: Command, path: Path, out: Path, smoke: bool, yes: bool, on: Path | None = None) -> int:
     study = load_study(path)
     with prints_aside():
         prepared = prepare(study, command, smoke=smoke, on=accepted_in(on) if on else None)
+    return run_prepared(prepared, out, yes)
+
+
+def run_prepared(prepared: Prepared, out: Path, yes: bool, work: Work = _WITH_PROGRESS) -> int:
     announce(prepared)
-    limits = study.limits
+    limits = prepared.study.limits
     unlimited = prepared.models() and limits.max_cost is None and limits.max_tokens is None
     if unlimited and not yes and sys.stdin.isatty() and not _confirmed():
         tell("Nothing was spent.")
         return 130
-    return _conclude(_perform(prepared, out), out)
+    return _conclude(_perform(prepared, out, work), out)
 
 
 def announce(prepared: Prepared) -> None:
@@ -58,10 +68,10 @@ def _confirmed() -> bool:
         return False
 
 
-def _perform(prepared: Prepared, out: Path) -> RunResult:
+def _perform(prepared: Prepared, out: Path, work: Work = _WITH_PROGRESS) -> RunResult:
     try:
         with prints_aside():
-            result = asyncio.run(execute(prepared, out, watch=show_progress))
+            result = asyncio.run(work(prepared, out))
     except KeyboardInterrupt:
         tell("Interrupted. Nothing is lost: run the same command to go on.")
         raise typer.Exit(130) from None

@@ -26,6 +26,7 @@ from envharness.policies.language_model import LanguageModelPolicy
 from envharness.policies.linear import LinearPolicy, imitate
 from envharness.policies.protocol import Policy
 from envharness.policies.settings import PolicySettings
+from envharness.policies.visitor import Lobby, VisitorPolicy
 from envharness.rigger.designers import Designer
 from envharness.rigger.designers.brief import brief_of
 from envharness.rigger.designers.from_file import FileDesigner, read_candidates
@@ -43,6 +44,8 @@ class Roles:
         self._study, self._splits, self._engine, self._closing = study, splits, engine, closing
         self.meter = Meter(engine.store, study.limits.max_tokens, study.limits.max_cost)
         self.notes: list[str] = []
+        self.lobby: Lobby | None = None
+        """Where the episodes of the policy `mcp` wait, while `serve` is there to hand them out."""
         self._embedder: MeteredEmbedder | None = None
 
     def model(self, settings: ModelSettings, role: str) -> Model:
@@ -65,6 +68,8 @@ class Roles:
         assert settings.model
         if settings.model == "linear":
             return await self._linear(settings, name)
+        if settings.model == "mcp":
+            return VisitorPolicy(name, self.lobby)
         policy: Policy
         if is_agent(settings.model):
             policy = AgentPolicy(name, load_agent(settings.model), settings.timeout)

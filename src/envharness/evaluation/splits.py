@@ -24,7 +24,7 @@ class Splits:
 
 def choose_tasks(env: EnvSettings, wanted: TaskSettings) -> Splits:
     """The choice depends on no seed, so that runs with different seeds meet the same tasks."""
-    listed, notes = _listed_tasks(env)
+    listed, notes = listed_tasks(env)
     has_splits = any(task.split for task in listed)
     if wanted.leave_out and wanted.leave_out not in (types := {task.type for task in listed}):
         known = suggestion(wanted.leave_out, types) if types else f"{env.name} has no task types."
@@ -60,7 +60,7 @@ def narrowed_by(env: EnvSettings) -> str:
     return "Remove env.options.split: a study needs the tasks of every split." if "split" in env.options else ""
 
 
-def _listed_tasks(env: EnvSettings) -> tuple[list[Task], list[str]]:
+def listed_tasks(env: EnvSettings) -> tuple[list[Task], list[str]]:
     notes: list[str] = []
     doing = "start"
     try:

@@ -1,0 +1,1 @@
+"""An environment's tools for any MCP agent."""

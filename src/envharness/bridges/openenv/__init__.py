@@ -1,0 +1,5 @@
+"""Any OpenEnv server."""
+
+from envharness.bridges.openenv.env import OpenEnv
+
+__all__ = ["OpenEnv"]
