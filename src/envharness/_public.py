@@ -1,5 +1,6 @@
 """The names in `envharness` that bridges, layers and checkpoints need."""
 
+from envharness.core.asking import answering, ask_model
 from envharness.core.binding import make
 from envharness.core.checkpoint import build_stack, dump_stack, load_checkpoint, save_checkpoint
 from envharness.core.env import ActionableEnv, EnvHarness
@@ -13,6 +14,7 @@ from envharness.core.types import (
     EnvResetResponse,
     EnvResponse,
     EvaluationResult,
+    Image,
     Observation,
     StepInfo,
     TaskSummary,
@@ -37,6 +39,7 @@ __all__ = [
     "EnvResetResponse",
     "EnvResponse",
     "EvaluationResult",
+    "Image",
     "Incomplete",
     "InputError",
     "Link",
@@ -49,6 +52,8 @@ __all__ = [
     "StepInfo",
     "TaskSummary",
     "Tool",
+    "answering",
+    "ask_model",
     "build_stack",
     "check_env",
     "checked_action",

@@ -165,7 +165,7 @@ def test_preflight_names_what_is_missing(data, monkeypatch):
         with pytest.raises(InputError, match=hint):
             preflight(options)
     monkeypatch.setitem(sys.modules, "re2", None)
-    with pytest.raises(InputError, match=r"envharness\[officeqa\]"):
+    with pytest.raises(InputError, match=r"\.\[officeqa\]"):
         preflight({"data": str(data)})
 
 

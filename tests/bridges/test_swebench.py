@@ -9,6 +9,7 @@ import pytest
 from standins.container_engine import Engine
 
 from envharness import Action, InputError, check_env, make
+from envharness.bridges._common import built
 from envharness.bridges.swebench import SwebenchEnv, benchmark, cache
 from envharness.bridges.swebench.editor import Editor
 from envharness.bridges.swebench.state import runs_tests
@@ -100,17 +101,17 @@ def test_preflight_names_what_is_wrong(data, options, files, message):
 
 def test_a_harness_of_the_wrong_version_is_refused(monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda name: "5.0.0")
-    with pytest.raises(InputError, match=r"envharness\[swebench\]"):
+    with pytest.raises(InputError, match=r"\.\[swebench\]"):
         benchmark.installed_version.__wrapped__()
 
 
 def test_a_failed_build_leaves_nothing_and_a_good_one_is_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("ENVHARNESS_CACHE", str(tmp_path))
     with pytest.raises(FileNotFoundError):
-        cache.built("thing", lambda folder: (folder / "no/such").touch())
+        built(cache.root() / "thing", lambda folder: (folder / "no/such").touch())
     assert [path.name for path in cache.root().iterdir()] == ["thing.lock"]
     for name in ("first", "second"):
-        folder = cache.built("thing", lambda folder, name=name: (folder / name).touch())
+        folder = built(cache.root() / "thing", lambda folder, name=name: (folder / name).touch())
     assert [path.name for path in folder.iterdir()] == ["first"]
 
 

@@ -47,7 +47,7 @@ def test_the_embedder_follows_the_provider_unless_one_is_chosen(monkeypatch, set
     [
         ("anthropic/any", "EH_EMBED_MODEL"),
         ("text-embedding-3-small", "EH_EMBED_MODEL"),
-        (LOCAL_EMBEDDER, r"envharness\[embeddings\]"),
+        (LOCAL_EMBEDDER, r"\.\[embeddings\]"),
         ("gemini/gemini-embedding-001", "GEMINI_API_KEY"),  # the model's base_url is for another provider
     ],
 )

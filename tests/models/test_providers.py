@@ -37,7 +37,7 @@ def test_bad_settings_name_their_remedy(settings, remedy):
 @pytest.mark.parametrize(("provider", "extra"), [("anthropic",) * 2, ("gemini",) * 2, ("vertex_ai", "vertex")])
 def test_a_missing_extra_is_named(monkeypatch, provider, extra):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
-    with pytest.raises(InputError, match=rf"envharness\[{extra}\]"):
+    with pytest.raises(InputError, match=rf"\.\[{extra}\]"):
         open_model(ModelSettings(model=f"{provider}/x", base_url=LOCAL))
 
 

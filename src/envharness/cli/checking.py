@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envharness.cli.console import counted, prints_aside, say
 from envharness.cli.running import announce
+from envharness.core.data import shorten
 from envharness.evaluation.checkup import GoldReport, bridge_problems, check_gold
 from envharness.evaluation.preflight import Command, prepare
 from envharness.evaluation.study_file import load_study
@@ -35,8 +36,8 @@ def check_study(path: Path, gold: bool, as_json: bool) -> int:
     say(f"Policy: {policy.model}. Designer: {designer.candidates or designer.model}.")
     if report:
         say(f"tasks: {report.tasks}\ngold_passed: {report.gold_passed}\nidle_passed: {report.idle_passed}")
-        if report.no_gold:
-            say(f"There is no gold solution for {counted(len(report.no_gold), 'task')}.")
+        if named := shorten(", ".join(report.no_gold), 1000):
+            say(f"There is no gold solution for {counted(len(report.no_gold), 'task')}: {named}.")
     for problem in problems:
         say(f"Problem: {problem}")
     if not problems:

@@ -5,6 +5,7 @@ import difflib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,12 @@ from envharness.core.registry import bridges, layers
 
 SCHEMA_VERSION = 1
 MAX_LAYERS = 100
+MAX_NESTING = 16
 
 Checkpoint = dict[str, Any]
+Wrapper = Callable[[ActionableEnv], ActionableEnv]
+_building: ContextVar[tuple[int, Wrapper | None]] = ContextVar("building", default=(0, None))
+"""What a layer's `from_state` inherits when it builds stacks of its own."""
 
 
 class _Saved(BaseModel):
@@ -88,12 +93,14 @@ def _checkpoint(base: Any, harnesses: list[dict[str, Any]], metadata: Mapping[st
     return {"schema_version": SCHEMA_VERSION, "env": base, "harnesses": harnesses, "metadata": dict(metadata or {})}
 
 
-def build_stack(
-    checkpoint: Mapping[str, Any], *, around_base: Callable[[ActionableEnv], ActionableEnv] | None = None
-) -> ActionableEnv:
-    """The stack that a checkpoint describes. `around_base` may wrap the base before the layers do."""
+def build_stack(checkpoint: Mapping[str, Any], *, around_base: Wrapper | None = None) -> ActionableEnv:
+    """The stack that a checkpoint describes. `around_base` may wrap each base, nested ones too, before layers do."""
     saved = _parse(checkpoint)
     part: _Saved = saved.env
+    depth, inherited = _building.get()
+    if depth > MAX_NESTING:
+        raise InputError(f"The checkpoint nests stacks more than {MAX_NESTING} deep.")
+    token = _building.set((depth + 1, around_base := around_base or inherited))
     try:
         env = _build_base(saved.env)
         if around_base:
@@ -105,6 +112,8 @@ def build_stack(
             raise
         cause = f"it has no {error}." if isinstance(error, KeyError) else describe(error)
         raise InputError(f"The checkpoint's state for '{part.type}' does not load: {cause}") from error
+    finally:
+        _building.reset(token)
     return env
 
 

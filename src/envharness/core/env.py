@@ -1,7 +1,7 @@
 """The two classes that everything else wraps or extends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from envharness.core.errors import InputError
@@ -32,6 +32,8 @@ class ActionableEnv(ABC):
     """The default for `policy.max_steps`."""
     restores_exactly: ClassVar[bool] = False
     """True if `from_state(save_state())` is ready to play, exact, and quicker than replaying a Setup."""
+    asks_model: ClassVar[bool] = False
+    """True if it calls `ask_model`, so that a study needs `env.model`."""
     example_options: ClassVar[dict[str, Any]] = {}
     """What `envharness init` writes under `env.options`."""
 
@@ -81,6 +83,25 @@ class ActionableEnv(ABC):
         """Raise `InputError` if a package or data is missing; return anything else that the user should know."""
         return []
 
+    def deterministic(self) -> bool:
+        """False if the same seed and actions may play out differently, as on a live server."""
+        return True
+
+    def max_concurrent(self, options: dict[str, Any]) -> int | None:
+        """The most episodes that a run may have open at once, if something such as a pool of servers limits that."""
+        return None
+
+    def receive_facts(self, facts: dict[str, Any]) -> None:  # noqa: B027
+        """What the earlier parts of a `Link` passed on. It is called just before this part's `reset`."""
+
+    def further_goals(self) -> list[str]:
+        """Goals, each in a sentence, that `pose_goal` can set in this world once its task is won."""
+        return []
+
+    def pose_goal(self, goal: str) -> None:
+        """Go on in the world as it is. From now on `evaluate` asks for this goal and for all before it."""
+        raise InputError(f"{type(self).__name__} cannot pose a second goal in the same world. Use a Link.")
+
     def step_reward(self, step_info: StepInfo) -> float:
         """A dense reward for trainers. It never counts as success."""
         return 0.0
@@ -116,6 +137,8 @@ class ActionableEnv(ABC):
 class EnvHarness(ActionableEnv):
     """A layer. It passes everything to `inner`, so a subclass overrides only what it changes."""
 
+    interventions = 0
+    """How often, since reset, this layer changed an action or something that the policy can see."""
     _inner: ActionableEnv | None = None
 
     def __init__(self, inner: ActionableEnv | None = None) -> None:
@@ -141,6 +164,11 @@ class EnvHarness(ActionableEnv):
     def active(self) -> ActionableEnv:
         """Where the policy's calls go now: `inner`, unless the layer joins several environments."""
         return self.inner
+
+    @property
+    def parts(self) -> list[ActionableEnv]:
+        """All that it wraps."""
+        return [self.inner]
 
     @property
     def tool_registry(self) -> list[type[Tool]]:  # type: ignore[override]
@@ -186,6 +214,18 @@ class EnvHarness(ActionableEnv):
     def preflight(self, options: dict[str, Any]) -> list[str]:
         return self.inner.preflight(options)
 
+    def deterministic(self) -> bool:
+        return all(part.deterministic() for part in self.parts)
+
+    def receive_facts(self, facts: dict[str, Any]) -> None:
+        self.inner.receive_facts(facts)
+
+    def further_goals(self) -> list[str]:
+        return self.active.further_goals()
+
+    def pose_goal(self, goal: str) -> None:
+        self.active.pose_goal(goal)
+
     def step_reward(self, step_info: StepInfo) -> float:
         return self.active.step_reward(step_info)
 
@@ -208,6 +248,14 @@ class EnvHarness(ActionableEnv):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(filter(None, [repr(self._inner), self.settings()]))})"
+
+
+def layers_in(env: ActionableEnv) -> Iterator[EnvHarness]:
+    """Outermost first, those inside a `Link`'s parts included."""
+    if isinstance(env, EnvHarness):
+        yield env
+        for part in env.parts:
+            yield from layers_in(part)
 
 
 def offered_actions(env: ActionableEnv) -> list[str] | None:

@@ -1,8 +1,12 @@
 """What passes between a policy, the layers and an environment."""
 
-from typing import Any
+import functools
+import hashlib
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_IMAGE_BYTES = 20 * 2**20
 
 
 class _Positional(BaseModel):
@@ -33,11 +37,29 @@ class Blocked(_Positional):
     reason: str = ""
 
 
+class Image(_Positional):
+    """The content of a picture file, such as a screenshot. In JSON it is base64."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    data: bytes = Field(repr=False, min_length=1, max_length=MAX_IMAGE_BYTES)
+    media_type: Literal["image/png", "image/jpeg", "image/webp", "image/gif"] = "image/png"
+
+    @functools.cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()[:20]
+
+
 class Observation(_Positional):
     """What the policy sees. `data["goal"]`, if there, is the task in a sentence."""
 
     text: str = ""
     data: dict[str, Any] = Field(default_factory=dict)
+    images: list[Image] = Field(default_factory=list)
+
+    def with_text(self, text: str, **data: Any) -> "Observation":
+        """A copy with other text and perhaps more data. The images stay."""
+        return Observation(text=text, data={**self.data, **data}, images=self.images)
 
 
 class EnvResponse(_Positional):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from envharness.core.binding import construct
 from envharness.core.env import ActionableEnv
 from envharness.core.errors import InputError
 from envharness.core.registry import bridges
@@ -47,6 +48,8 @@ class Prepared:
         """The roles in which this command calls a provider."""
         study = self.study
         roles: dict[str, ModelSettings] = {"policy": study.policy}
+        if study.env.model:
+            roles["env.model"] = study.env.model
         if self.command != "eval" and not study.designer.candidates:
             roles["designer"] = study.designer
         if self.command == "run" and study.policy.model != "linear":
@@ -70,6 +73,7 @@ def prepare(
     study = study.with_models()
     splits = choose_tasks(study.env, study.tasks)
     notes = [*splits.notes, *_overrides_of_preset(study)]
+    study = _within_the_bridges_limit(study, notes)
     if smoke:
         study, splits = _for_smoke(study, splits)
         on = on and on[:SMOKE_TASKS]
@@ -92,6 +96,15 @@ def prepare(
         _require_choices(study)
     _check_models(prepared)
     return prepared
+
+
+def _within_the_bridges_limit(study: Study, notes: list[str]) -> Study:
+    with construct(study.env.name) as env:
+        most = env.max_concurrent(study.env.options)
+    if most is None or most >= study.limits.concurrency:
+        return study
+    notes.append(f"{study.env.name} limits the episodes in flight to {most}.")
+    return study.model_copy(update={"limits": study.limits.model_copy(update={"concurrency": max(most, 1)})})
 
 
 def _overrides_of_preset(study: Study) -> list[str]:
@@ -185,6 +198,8 @@ def _check_policy(prepared: Prepared, section: str, policy: PolicySettings) -> N
     name, learner = policy.model or "", prepared.study.learner
     if name == "search":
         raise InputError(f"`search` is a designer. {section}.model may be `linear`, a language model or file.py:Class.")
+    if name == "mcp" and (prepared.command == "run" or policy.skills):
+        raise InputError("An `mcp` agent cannot be given skills. It can play for `diagnose`, `rig` and `eval`.")
     if name.endswith(".py"):
         raise InputError(f"{section}.model names a file but no class. Write {name}:Class.")
     if is_agent(name):
@@ -207,6 +222,10 @@ def _check_models(prepared: Prepared) -> None:
     study = prepared.study
     if study.policy.temperature == 0 and prepared.command != "eval":
         prepared.notes.append("At temperature 0 a task's rollouts are all alike, so none can land in a band.")
+    if study.env.model and not is_language_model(study.env.model.model):
+        raise InputError("env.model must be a language model or `inbox`.")
+    if bridges.resolve(study.env.name).asks_model and not study.env.model:
+        prepared.notes.append(f"Episodes in which {study.env.name} asks a model will be unscored. Set env.model.")
     for role, settings in prepared.models().items():
         open_model(settings)
         if study.limits.max_cost is not None and price_of(settings) is None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictInt, field_validator, model_validator
 
 from envharness.core.data import plain
+from envharness.core.registry import bridges
 from envharness.learn.settings import LearnerSettings
 from envharness.models.settings import ModelSettings, Section
 from envharness.policies.settings import PolicySettings
@@ -26,6 +27,13 @@ class EnvSettings(Section):
     """A registered name, `module:Class` or `file.py:Class`."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Given to every `reset`."""
+    model: ModelSettings | None = None
+    """For a judge or a second agent. A bridge with a judge defaults to `$MODEL`, or else the policy's model."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _from_model_name(cls, given: Any) -> Any:
+        return {"model": given} if isinstance(given, str) else given
 
     @model_validator(mode="before")
     @classmethod
@@ -108,7 +116,11 @@ class Study(Section):
         if designer.model == "linear":
             designer = designer.model_copy(update={"model": "search"})
         comparison = self.comparison.model_copy(update={"tested": tested})
-        roles = {"policy": policy, "designer": designer, "learner": learner, "comparison": comparison}
+        env = self.env
+        if env.model or bridges.resolve(env.name).asks_model:
+            asked = _following(env.model or ModelSettings(), writer, policy, None)
+            env = env.model_copy(update={"model": asked if asked.model else None})
+        roles = {"env": env, "policy": policy, "designer": designer, "learner": learner, "comparison": comparison}
         return self.model_copy(update=roles)
 
     def shrunk(self) -> Self:
@@ -136,7 +148,7 @@ class Study(Section):
 
 
 def is_language_model(name: str | None) -> bool:
-    return name is not None and name not in ("linear", "search") and not is_agent(name)
+    return name is not None and name not in ("linear", "search", "mcp") and not is_agent(name)
 
 
 def is_agent(name: str | None) -> bool:

@@ -69,4 +69,6 @@ async def open_workbench(prepared: Prepared, folder: str | os.PathLike[str]) -> 
         store.put_record("progress", "", {"command": prepared.command, "complete": False})
         pools = closing.enter_context(open_pools(study.env.name, study.limits, study.backend))
         engine = Engine(store, pools, study.limits, prepared.max_steps, study.seed)
-        yield Workbench(prepared, engine, Roles(study, prepared.splits, engine, closing))
+        roles = Roles(study, prepared.splits, engine, closing)
+        engine.env_model = roles.model(study.env.model, "environment") if study.env.model else None
+        yield Workbench(prepared, engine, roles)

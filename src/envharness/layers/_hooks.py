@@ -76,11 +76,12 @@ class LocalHooks:
     def after(self, action: Action, response: EnvResponse, state: GetState) -> tuple[EnvResponse, Observation]:
         copies = action.model_copy(deep=True), response.model_copy(deep=True), self._view(state)
         modified = _expect("modify_transition", self._rules.modify_transition(*copies), EnvResponse)
+        modified.observation = _keeping_images(modified.observation, response.observation)
         return modified, self.show(modified.observation, state)
 
     def show(self, observation: Observation, state: GetState) -> Observation:
         seen = self._rules.filter_observation(observation.model_copy(deep=True), self._view(state))
-        return _expect("filter_observation", seen, Observation)
+        return _keeping_images(_expect("filter_observation", seen, Observation), observation)
 
     def save(self) -> dict[str, Any]:
         return self._extras
@@ -98,6 +99,13 @@ class LocalHooks:
             return _StateObject(state, self._extras)
         vars(state)["extras"] = self._extras  # also where the class is frozen or forbids new fields
         return state
+
+
+def _keeping_images(returned: Observation, given: Observation) -> Observation:
+    """A hook that builds a new observation and says nothing of images does not mean to withhold them."""
+    if given.images and "images" not in returned.model_fields_set:
+        return returned.model_copy(update={"images": given.images})
+    return returned
 
 
 def _expect(hook: str, value: Any, kind: type[Returned]) -> Returned:
@@ -128,14 +136,21 @@ class SandboxedHooks:
         if "modify_transition" not in self.defined:
             return response, self.show(response.observation, state)
         hooks = [hook for hook in ("modify_transition", "filter_observation") if hook in self.defined]
-        answer = self._call(hooks, state, action=action, response=response, filter=len(hooks) == 2)
+        given = {**vars(response), "observation": _with_image_ids(response.observation)}
+        answer = self._call(hooks, state, action=action, response=given, filter=len(hooks) == 2)
+        match answer:
+            case {"response": {"observation": modified}, "seen": seen}:
+                _restore_images(modified, response.observation)
+                _restore_images(seen, response.observation)
         transition = _parse(_Transition, answer)
         if not math.isfinite(transition.response.reward):
             raise RulesError("modify_transition must return a finite reward.")
         return transition.response, transition.seen or transition.response.observation
 
     def show(self, observation: Observation, state: GetState) -> Observation:
-        return _parse(Observation, self._call(["filter_observation"], state, observation=observation))
+        answer = self._call(["filter_observation"], state, observation=_with_image_ids(observation))
+        _restore_images(answer, observation)
+        return _parse(Observation, answer)
 
     def save(self) -> dict[str, Any]:
         return {"seed": self._episode.seed, "calls": self._episode.calls}
@@ -161,6 +176,19 @@ class SandboxedHooks:
             return from_json(answer)
         except ValueError as error:
             raise RulesError(f"The rules returned something that is not plain data: {error}.") from None
+
+
+def _with_image_ids(observation: Observation) -> dict[str, Any]:
+    return {"text": observation.text, "data": observation.data, "images": [image.id for image in observation.images]}
+
+
+def _restore_images(returned: Any, given: Observation) -> None:
+    """From their ids, so that generated code can withhold an image but never make one."""
+    if isinstance(returned, dict) and (ids := returned.get("images")) != []:
+        known = [image.id for image in given.images]
+        if not (isinstance(ids, list) and all(name in known for name in ids)):
+            raise RulesError("obs.images may only lose entries. Set it to [] to withhold them all.")
+        returned["images"] = [image for image in given.images if image.id in ids]
 
 
 def _fields(state: Any, names: list[str] | None) -> dict[str, Any]:

@@ -45,8 +45,6 @@ class Rules(EnvHarness):
     """
 
     rules_code: str | None = None
-    interventions = 0
-    """How often, since reset, the hooks changed an action or something that the policy can see."""
     _rules_hooks: Hooks | None = None
     _rules_view: _View | None = None
     _rules_arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -85,7 +83,7 @@ class Rules(EnvHarness):
                 allowed = self._within_the_tools(allowed, action)
         if isinstance(allowed, Blocked):
             seen = self._show(self._rules_view.unfiltered if self._rules_view else self.inner.observe())
-            notice = Observation(text=f"[blocked] {allowed.reason}\n{seen.text}", data=seen.data)
+            notice = seen.with_text(f"[blocked] {allowed.reason}\n{seen.text}")
             return EnvResponse(observation=notice, info={"blocked": True, "reason": allowed.reason})
         raw = self.inner.step(allowed)
         if "modify_transition" not in hooks.defined and "filter_observation" not in hooks.defined:
@@ -161,7 +159,7 @@ class Rules(EnvHarness):
     def _with_admissible(self, raw: Observation) -> Observation:
         wanted = self.rules_code is None or "admissible" in self.rules_code
         offered = offered_actions(self.inner) if wanted and "admissible" not in raw.data else None
-        return raw if offered is None else Observation(text=raw.text, data={**raw.data, "admissible": offered})
+        return raw if offered is None else raw.with_text(raw.text, admissible=offered)
 
     def _remember(self, raw: Observation, given: Observation, modified: Observation, seen: Observation) -> Observation:
         admissible = seen.data.get("admissible")
@@ -169,7 +167,7 @@ class Rules(EnvHarness):
             admissible = None
         if admissible is not None and not (isinstance(admissible, list) and all(type(a) is str for a in admissible)):
             raise RulesError('obs.data["admissible"] must stay a list of strings.')
-        if seen.text != raw.text or admissible is not None:
+        if seen.text != raw.text or seen.images != raw.images or admissible is not None:
             self.interventions += 1
         if given is not raw:
             seen, modified = _without_admissible(seen), _without_admissible(modified)
@@ -231,4 +229,4 @@ class Rules(EnvHarness):
 
 def _without_admissible(observation: Observation) -> Observation:
     data = {name: value for name, value in observation.data.items() if name != "admissible"}
-    return Observation(text=observation.text, data=data)
+    return Observation(text=observation.text, data=data, images=observation.images)

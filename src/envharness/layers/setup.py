@@ -8,18 +8,23 @@ from envharness.core.env import ActionableEnv, EnvHarness
 from envharness.core.errors import InputError, SetupError
 from envharness.core.registry import register_harness
 from envharness.core.tools import ActionError, action_text, checked_action, parse_action
-from envharness.core.types import Action, EnvResetResponse, EnvResponse, Observation
+from envharness.core.types import Action, EnvResetResponse, EnvResponse
 
 
 def was_refused(response: EnvResponse) -> bool:
     return bool(response.info.get("invalid") or response.info.get("error") or response.info.get("blocked"))
 
 
+def setup_state(actions: list[Any], narrate: bool, targets: list[str | None]) -> dict[str, Any]:
+    return {"actions": actions, **({"narrate": True} if narrate else {}), **({"targets": targets} if targets else {})}
+
+
 @register_harness("setup")
 class Setup(EnvHarness):
     """Replays actions after every reset. With `narrate`, the first observation lists them as already done.
 
-    An action is an `Action`, a dict of its fields, or text as a policy would write it.
+    An action is an `Action`, a dict of its fields, or text as a policy would write it. `targets` holds what each
+    action gave as `info["target"]` when it was recorded, and a replay in which that differs fails.
     """
 
     def __init__(
@@ -28,12 +33,13 @@ class Setup(EnvHarness):
         actions: Iterable[Action | Mapping[str, Any] | str] = (),
         *,
         narrate: bool = False,
+        targets: Iterable[str | None] = (),
     ) -> None:
         super().__init__(inner)
         if isinstance(actions, str | Mapping | Action):
             raise InputError("A Setup takes a list of actions, even if there is only one.")
         self.actions = [action if isinstance(action, str) else Action.model_validate(action) for action in actions]
-        self.narrate = narrate
+        self.narrate, self.targets = narrate, list(targets)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
         first = self.inner.reset(seed=seed, options=options)
@@ -45,10 +51,8 @@ class Setup(EnvHarness):
         if self.narrate:
             story = "\n".join(f"> {action}\n{result}" for action, result in done)
             replayed = [*start.data.get("replayed", []), *(action for action, _ in done)]
-            start = Observation(
-                text=f"{first.observation.text}\n\nYou have already done this:\n{story}",
-                data={**start.data, "replayed": replayed},
-            )
+            text = f"{first.observation.text}\n\nYou have already done this:\n{story}"
+            start = start.with_text(text, replayed=replayed)
         return EnvResetResponse(observation=start, info=first.info)
 
     def _replay(self, number: int, action: Action | str) -> tuple[str, str]:
@@ -62,6 +66,9 @@ class Setup(EnvHarness):
             raise SetupError(f"{named} is illegal. {error}") from None
         if was_refused(response):
             raise SetupError(f"{named} is illegal there. The answer was: {shorten(response.observation.text, 300)}")
+        recorded, met = self.targets[number - 1 : number], response.info.get("target")
+        if recorded and recorded != [met]:
+            raise SetupError(f"{named} was recorded on {recorded[0]!r}, but now means {met!r}.")
         if response.done:
             ending = "solves the task" if self.inner.evaluate().success else "ends the episode"
             raise SetupError(f"{named} {ending}. Leave the rest of the task to the policy.")
@@ -76,11 +83,11 @@ class Setup(EnvHarness):
 
     def save_state(self) -> dict[str, Any]:
         actions = [action if isinstance(action, str) else action.model_dump(mode="json") for action in self.actions]
-        return {"actions": actions, **({"narrate": True} if self.narrate else {})}
+        return setup_state(actions, self.narrate, self.targets)
 
     @classmethod
     def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
-        return cls(inner, state["actions"], narrate=state.get("narrate", False))
+        return cls(inner, state["actions"], narrate=state.get("narrate", False), targets=state.get("targets", ()))
 
     def settings(self) -> str:
         return f"{len(self.actions)} action{'' if len(self.actions) == 1 else 's'}"

@@ -1,5 +1,6 @@
 """`openai/NAME`: a client for OpenAI and for any server that speaks Chat Completions."""
 
+import base64
 import re
 from typing import Any
 
@@ -69,6 +70,10 @@ def _wire_message(message: Message, offered: set[str]) -> dict[str, Any]:
             }
             for call in message.tool_calls
         ]
+    elif message.images:
+        urls = (f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}" for image in message.images)
+        pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        wire["content"] = [{"type": "text", "text": message.content or EMPTY_TEXT}, *pictures]
     elif not message.content:
         wire["content"] = EMPTY_TEXT
     return wire

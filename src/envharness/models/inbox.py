@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from envharness.core.types import Image
 from envharness.models.metering import request_id
 from envharness.models.protocol import Message, Reply, Request, Usage
 from envharness.store.run_store import Prompt, RunStore
@@ -15,16 +16,25 @@ class InboxModel:
         self._store, self._role = store, role
 
     async def complete(self, request: Request) -> Reply:
-        prompt = Prompt(request_id(self._role, request)[:12], self._role, _as_text(request))
+        prompt = Prompt(request_id(self._role, request)[:12], self._role, self._as_text(request))
         self._store.park(prompt)
         while (answer := self._store.answer_to(prompt.id)) is None:
             await asyncio.sleep(_POLL_SECONDS)
         return Reply(Message("assistant", answer), Usage(cost=0.0))
 
+    def _as_text(self, request: Request) -> str:
+        parts = [
+            "\n".join([f"=== {message.role} ===", message.content, *map(self._as_file, message.images)])
+            for message in request.messages
+        ]
+        if request.tools:
+            tools = "\n".join(f"- {one.name}: {one.description} {json.dumps(one.parameters)}" for one in request.tools)
+            parts.append(f'=== tools ===\n{tools}\nCall one as <action>{{"name": "TOOL", "kwargs": {{...}}}}</action>')
+        return "\n\n".join(parts)
 
-def _as_text(request: Request) -> str:
-    parts = [f"=== {message.role} ===\n{message.content}" for message in request.messages]
-    if request.tools:
-        tools = "\n".join(f"- {tool.name}: {tool.description} {json.dumps(tool.parameters)}" for tool in request.tools)
-        parts.append(f'=== tools ===\n{tools}\nCall one as <action>{{"name": "TOOL", "kwargs": {{...}}}}</action>')
-    return "\n\n".join(parts)
+    def _as_file(self, image: Image) -> str:
+        name = f"inbox/{image.id}.{image.media_type.removeprefix('image/')}"
+        if not (path := self._store.folder / name).exists():
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(image.data)
+        return f"[image: {name} in the run folder]"

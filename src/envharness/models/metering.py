@@ -75,7 +75,8 @@ class Meter:
 
 def request_id(role: str, request: Request) -> str:
     """Includes the sample, so that repeated samples of one task are never served one reply."""
-    content = role, request.sample, request.messages, [tool.name for tool in request.tools]
+    messages = [(one.content, [image.id for image in one.images]) if one.images else one for one in request.messages]
+    content = role, request.sample, messages, [tool.name for tool in request.tools]
     try:
         encoded = to_json(content)
     except PydanticSerializationError:

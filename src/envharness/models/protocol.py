@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from envharness.core.tools import ToolSpec
+from envharness.core.types import Image
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Message:
     """In a `tool` message, the call that it answers."""
     provider_data: Any = None
     """JSON data that the provider wants back with this message, such as signed reasoning."""
+    images: tuple[Image, ...] = ()
+    """Only in a `user` message."""
 
 
 @dataclass(frozen=True)

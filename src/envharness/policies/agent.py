@@ -74,7 +74,7 @@ class AgentPlayer:
         data = view.data if view.admissible is None else {**view.data, "admissible": view.admissible}
         adviser = self._policy.adviser if self._agent is None else None
         skills = await adviser(goal_of(view)) if adviser else ""
-        observation = Observation(text=view.text, data=data)
+        observation = Observation(text=view.text, data=data, images=view.images)
         if self._agent is None:
             self._agent = await self._call(self._policy.agent_class)
             if callable(reset := getattr(self._agent, "reset", None)):

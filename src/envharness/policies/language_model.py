@@ -1,13 +1,13 @@
 """A language model as the policy."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envharness.core.data import shorten
 from envharness.core.templates import render
 from envharness.core.tools import ToolSpec, json_object, sole_argument
-from envharness.core.types import Action
-from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request
+from envharness.core.types import Action, Image
+from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request, RequestRefused
 from envharness.policies.protocol import Adviser, Move, View, goal_of
 from envharness.policies.settings import PolicySettings
 
@@ -42,7 +42,7 @@ class Conversation:
 
     async def act(self, view: View) -> Move:
         if self._opening:
-            self._turns[-1] += _answers(self._turns[-1][0], self._observation(view))
+            self._turns[-1] += _answers(self._turns[-1][0], self._observation(view), self._images(view))
         else:
             self._opening = await self._open(view)
         reply = await self._ask(view)
@@ -63,7 +63,10 @@ class Conversation:
             how_to_act=self._how_to_act(view.tools),
             advice=await self._policy.adviser(goal_of(view)) if self._policy.adviser else "",
         )
-        return [Message("system", system), Message("user", self._observation(view))]
+        return [Message("system", system), Message("user", self._observation(view), images=self._images(view))]
+
+    def _images(self, view: View) -> tuple[Image, ...]:
+        return tuple(view.images) if self._settings.images else ()
 
     def _how_to_act(self, tools: list[ToolSpec]) -> str:
         as_text = self._settings.action_format == "text"
@@ -74,11 +77,7 @@ class Conversation:
         if self._settings.action_format == "text" and view.tools != self._first_tools:
             # The system prompt stays as it is, for prefix caches, and trimming could drop a notice given only once.
             text += f"\n\nYour tools have changed.\n{self._how_to_act(view.tools)}"
-        if not (self._settings.show_admissible and view.admissible):
-            return text
-        more = len(view.admissible) - MAX_LISTED_ACTIONS
-        listed = "; ".join(view.admissible[:MAX_LISTED_ACTIONS]) + (f"; and {more} more" if more > 0 else "")
-        return f"{text}\n\nAdmissible actions: {listed}"
+        return with_admissible(text, view.admissible) if self._settings.show_admissible else text
 
     async def _ask(self, view: View) -> Reply:
         kept = self._settings.kept_steps
@@ -93,6 +92,9 @@ class Conversation:
                 if not kept or len(self._turns) <= 1:
                     raise
                 self._keep_last(len(self._turns) // 2)
+            except RequestRefused as error:
+                advice = " If the model reads only text, set policy.images to false." if self._images(view) else ""
+                raise RequestRefused(f"{error}{advice}") from None
 
     def _keep_last(self, count: int) -> None:
         self._trimmed += len(self._turns) - count
@@ -101,16 +103,26 @@ class Conversation:
     def _messages(self) -> list[Message]:
         system, task = self._opening
         if self._trimmed:
-            task = Message("user", f"{task.content}\n\n[Your first {self._trimmed} steps are left out.]")
+            task = replace(task, content=f"{task.content}\n\n[Your first {self._trimmed} steps are left out.]")
         return [system, task, *(message for turn in self._turns for message in turn)]
 
 
-def _answers(reply: Message, observation: str) -> list[Message]:
+def with_admissible(text: str, admissible: list[str] | None) -> str:
+    if not admissible:
+        return text
+    more = len(admissible) - MAX_LISTED_ACTIONS
+    listed = "; ".join(admissible[:MAX_LISTED_ACTIONS]) + (f"; and {more} more" if more > 0 else "")
+    return f"{text}\n\nAdmissible actions: {listed}"
+
+
+def _answers(reply: Message, observation: str, images: tuple[Image, ...]) -> list[Message]:
     if not reply.tool_calls:
-        return [Message("user", observation)]
+        return [Message("user", observation, images=images)]
     first, *others = reply.tool_calls
     skipped = [Message("tool", "Not run: only one call runs in each step.", tool_call_id=call.id) for call in others]
-    return [Message("tool", observation, tool_call_id=first.id), *skipped]
+    # Chat Completions takes no images in a tool's answer.
+    shown = [Message("user", "That call also showed this.", images=images)] if images else []
+    return [Message("tool", observation, tool_call_id=first.id), *skipped, *shown]
 
 
 def _move(reply: Reply, *, as_text: bool) -> Move:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from envharness.core.tools import ToolSpec
-from envharness.core.types import Action
+from envharness.core.types import Action, Image
 
 
 @dataclass(slots=True)
@@ -17,6 +17,9 @@ class View:
     tools: list[ToolSpec] = field(default_factory=list)
     admissible: list[str] | None = None
     """What can be done now, each as a policy would write it; None if the environment cannot list that."""
+    images: list[Image] = field(default_factory=list)
+    handover: str = ""
+    """Set when a chain has just moved on to another task: a name for that task."""
 
 
 def goal_of(view: View) -> str:

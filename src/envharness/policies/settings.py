@@ -20,6 +20,8 @@ class PolicySettings(ModelSettings):
     """Replaces the opening of the system prompt. The lines on how to write an action are still added."""
     show_admissible: bool = True
     """List the admissible actions under each observation, if the environment has them."""
+    images: bool = True
+    """Send an observation's images. Turn it off for a model that reads only text."""
     context: StrictBool | int | None = None
     """Trim old steps: how many recent ones to keep, or `true` for 20. Default: prompts only ever grow."""
     warm_start: int = Field(default=6, ge=0, le=10_000)

@@ -11,7 +11,9 @@ from envharness.core.binding import Task
 from envharness.core.concurrency import gather
 from envharness.core.data import content_id, plain
 from envharness.core.errors import Incomplete
+from envharness.models.protocol import Model, PassingFault
 from envharness.policies.protocol import Policy
+from envharness.rollout.asking import AskingPlace
 from envharness.rollout.loop import play, play_here
 from envharness.rollout.plan import Layers, Plan
 from envharness.rollout.pools import Pool, SharingPlace
@@ -40,6 +42,8 @@ class Engine:
         """The first two that played in this folder. A second one may have learned from the first one's episodes."""
         self._given_up: set[str] = set()
         self._model_faults_in_a_row = 0
+        self.env_model: Model | None = None
+        """What answers `ask_model`."""
         self.outcomes: Counter[str] = Counter()
         """Of the episodes that this command has used so far, stored ones included."""
         self.replayable = 0
@@ -102,27 +106,33 @@ class Engine:
         return stored.stop_reason == StopReason.MODEL_FAULT
 
     async def _play_through_faults(self, plan: Plan, policy: Policy) -> Episode:
+        async def play_at(place: SharingPlace) -> Episode:
+            if policy.portable:
+                episode = await place.call(play_here, plan, place.shared(policy.id, policy))
+            else:
+                episode = await play(plan, policy, place)
+            if isinstance(place, AskingPlace):
+                episode.tokens += place.tokens
+                episode.cost += place.cost
+            return episode
+
         for _ in range(self.limits.replays + 1):
             try:
-                if policy.portable:
-                    episode = await self._seated(
-                        self._bulk, lambda place: place.call(play_here, plan, place.shared(policy.id, policy))
-                    )
-                else:
-                    episode = await self._seated(self._stepwise, lambda place: play(plan, policy, place))
-            except Fault as fault:
+                episode = await self._seated(self._bulk if policy.portable else self._stepwise, play_at, plan.id)
+            except (Fault, PassingFault) as error:
+                fault = error if isinstance(error, Fault) else Fault(StopReason.MODEL_FAULT, str(error))
                 episode = plan.blank_episode()
                 episode.stop_reason, episode.cause = fault.reason, fault.cause
             if episode.stop_reason not in _PASSING_FAULTS:
                 break
         return episode
 
-    async def _seated(self, pool: Pool, work: Callable[[SharingPlace], Awaitable[Result]]) -> Result:
+    async def _seated(self, pool: Pool, work: Callable[[SharingPlace], Awaitable[Result]], sample: str = "") -> Result:
         """Starts over when displaced, which costs no model call where the environment replays exactly."""
         for moves in range(100 * self.limits.concurrency):
             try:
                 with pool.seat(movable=moves < _MOST_MOVES) as place:
-                    return await work(place)
+                    return await work(AskingPlace(place, self.env_model, sample) if self.env_model else place)
             except Displaced:
                 continue
         raise Incomplete("Worker after worker was lost.")

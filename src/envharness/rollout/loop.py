@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from envharness.core.types import EvaluationResult
 from envharness.models.protocol import ContextOverflow, PassingFault, RequestRefused
 from envharness.policies.protocol import AgentError, Player, Policy
+from envharness.policies.visitor import GaveUp, Visit
 from envharness.rollout.plan import Plan
 from envharness.rollout.session import Fault, close_session, judge_session, open_session, step_session
 from envharness.store.episode import Episode, StopReason
@@ -41,6 +42,8 @@ class Here:
 async def play(plan: Plan, policy: Policy, place: Place) -> Episode:
     episode, key = plan.blank_episode(), uuid.uuid4().hex
     player = policy.player(plan.id, plan.seed)
+    if isinstance(player, Visit):
+        player.episode = episode
     try:
         verdict = await _take_turns(plan, player, place, key, episode)
         episode.outcome = "success" if verdict.success else "failure"
@@ -61,11 +64,13 @@ async def _take_turns(plan: Plan, player: Player, place: Place, key: str, episod
     view = start.view
     episode.start, episode.setup, episode.touched = view.text, start.setup, start.touched
     episode.goal, episode.replayed = str(view.data.get("goal") or ""), list(map(str, view.data.get("replayed", ())))
+    episode.start_images = [image.id for image in view.images]
+    episode.unstored_images += view.images
     while True:
         try:
             move = await player.act(view)
-        except ContextOverflow:
-            episode.stop_reason = StopReason.CONTEXT_OVERFLOW
+        except (ContextOverflow, GaveUp) as error:
+            episode.stop_reason = StopReason.GAVE_UP if isinstance(error, GaveUp) else StopReason.CONTEXT_OVERFLOW
             return await place.call(judge_session, key)
         episode.tokens += move.tokens
         episode.cost += move.cost
@@ -73,6 +78,7 @@ async def _take_turns(plan: Plan, player: Player, place: Place, key: str, episod
         turn, verdict = await place.call(step_session, key, replace(move, said="") if move.said else move, last)
         turn.step.said, turn.step.choices = move.said, move.choices
         episode.steps.append(turn.step)
+        episode.unstored_images += turn.view.images
         episode.touched |= turn.step.touched
         if verdict is not None:
             episode.stop_reason = turn.ended or StopReason.MAX_STEPS

@@ -1,5 +1,6 @@
 """A tap between the layers and the base environment."""
 
+from envharness.core.binding import Bound
 from envharness.core.env import ActionableEnv, EnvHarness
 from envharness.core.types import Action, EnvResponse
 from envharness.store.cleaning import clean_data, clean_text, finite
@@ -7,14 +8,20 @@ from envharness.store.episode import BaseStep
 
 
 class Recorder(EnvHarness):
-    def __init__(self, inner: ActionableEnv) -> None:
+    """That of a chain's later part writes to the `main` one, so that the steps stay in order."""
+
+    def __init__(self, inner: ActionableEnv, main: "Recorder | None" = None) -> None:
         super().__init__(inner)
         self.steps: list[BaseStep] = []
+        self._main = main
+        name = inner.task["id"] if isinstance(inner, Bound) and inner.task else repr(inner)
+        self._part = name if main else ""
 
     def step(self, action: Action) -> EnvResponse:
         got = clean_data(action)  # now, because a tool may edit its arguments
         response = self.inner.step(action)
-        self.steps.append(BaseStep(got, clean_text(response.observation.text), finite(response.reward)))
+        gave = clean_text(response.observation.text)
+        (self._main or self).steps.append(BaseStep(got, gave, finite(response.reward), self._part))
         return response
 
     def take(self) -> list[BaseStep]:

@@ -8,11 +8,10 @@ from typing import Any, Self
 from envharness.core.binding import Task
 from envharness.core.checkpoint import build_stack, pinned_checkpoint
 from envharness.core.data import shorten
-from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.env import ActionableEnv, layers_in
 from envharness.core.errors import RulesError, SetupError, describe
 from envharness.core.tools import ActionError, action_text, checked_action, parse_action
 from envharness.core.types import Action, EvaluationResult, Observation
-from envharness.layers.rules import Rules
 from envharness.layers.setup import was_refused
 from envharness.models.faults import without_secrets
 from envharness.policies.protocol import Move, View
@@ -67,15 +66,21 @@ class Session:
     """Raises only `Fault`."""
 
     def __init__(self, task: Task, layers: Layers = ()) -> None:
+        self._recorders: list[Recorder] = []
         with as_faults():
             self.env = build_stack(pinned_checkpoint(task, layers), around_base=self._record)
             self.env = with_staged_start(self.env, task, self.base)
-        self._rules = [layer for layer in _layers_of(self.env) if isinstance(layer, Rules)]
+        self._layers = list(layers_in(self.env))
         self._view = View("")
 
+    @property
+    def base(self) -> Recorder:
+        """Around the task's own environment. It also holds the steps of a chain's other parts."""
+        return self._recorders[0]
+
     def _record(self, base: ActionableEnv) -> Recorder:
-        self.base = Recorder(base)
-        return self.base
+        self._recorders.append(Recorder(base, self.base if self._recorders else None))
+        return self._recorders[-1]
 
     def start(self, seed: int) -> Start:
         with as_faults():
@@ -98,10 +103,16 @@ class Session:
             seen = clean_text(response.observation.text)
             step = Step(text, sent, seen, finite(response.reward), self.base.take(), blocked=blocked)
             step.invalid, step.touched = was_refused(response) and not blocked, self._interventions() > before
+            images, data = response.observation.images, response.observation.data
+            step.images = [image.id for image in images]
+            if "handover" in response.info:
+                step.handover, step.goal = str(response.info["handover"]), clean_text(str(data.get("goal") or seen))
             if response.done:
                 ended = StopReason.TERMINATED if response.terminated else StopReason.TRUNCATED
-                return Turn(step, View(seen), ended)
-            return Turn(step, self._look(response.observation))
+                return Turn(step, View(seen, images=images), ended)
+            view = self._look(response.observation)
+            view.handover = step.handover
+            return Turn(step, view)
 
     def verdict(self) -> EvaluationResult:
         with as_faults():
@@ -128,17 +139,13 @@ class Session:
     def _look(self, observation: Observation) -> View:
         tools, actions = self.env.tools(), self.env.admissible_actions()
         admissible = None if actions is None else [clean_text(action_text(action, tools)) for action in actions]
-        self._view = View(clean_text(observation.text), clean_data(observation.data), tools, admissible)
+        self._view = View(
+            clean_text(observation.text), clean_data(observation.data), tools, admissible, observation.images
+        )
         return self._view
 
     def _interventions(self) -> int:
-        return sum(rules.interventions for rules in self._rules)
-
-
-def _layers_of(env: ActionableEnv) -> Iterator[EnvHarness]:
-    while isinstance(env, EnvHarness):
-        yield env
-        env = env.inner
+        return sum(layer.interventions for layer in self._layers)
 
 
 # The engine's side of a session is a key and these calls, so that it can be in any thread, process or machine.

@@ -8,6 +8,7 @@ import ctypes
 import functools
 import itertools
 import os
+import secrets
 import sys
 import threading
 import time
@@ -18,7 +19,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
-from pydantic_monty import Monty, MontyCrashedError, MontyError, MontyRuntimeError, MontySession
+from pydantic_monty import FunctionSnapshot, Monty, MontyCrashedError, MontyError, MontyRuntimeError, MontySession
 
 from envharness.core.data import shorten
 from envharness.core.errors import InputError, RulesError
@@ -58,6 +59,14 @@ def call(key, request):
 def timed_call(key, request):
     began = process_time()
     return call(key, request), process_time() - began
+functions = dict(start=start, call=call, timed_call=timed_call)
+"""
+# Resuming a paused loop costs half as much as feeding the interpreter a new line for each call.
+_LOOP = """
+answer = None
+while True:
+    name, arguments = {next_call}(answer)
+    answer = functions[name](*arguments)
 """
 
 
@@ -113,7 +122,12 @@ class _Process:
     def __init__(self, program: Program) -> None:
         _refuse_after_fork()
         self._session = _pool().checkout(
-            limits={"max_feed_duration_secs": MAX_SECONDS, "max_memory": MAX_MEMORY, "max_recursion_depth": 200},
+            limits={
+                "max_turn_duration_secs": MAX_SECONDS,
+                "max_memory": MAX_MEMORY,
+                "max_recursion_depth": 200,
+                "max_suspensions": 2**31 - 1,
+            },
             os_policy={
                 "datetime": datetime(2026, 1, 1, tzinfo=UTC),
                 "sleep": "zero",
@@ -128,7 +142,9 @@ class _Process:
         self._program = program
         self.starts = 0
         self.ended: list[int] = []
-        self.run(_HOST, code=f"{_PRELUDE}{program.code}")
+        self._next_call = f"next_{secrets.token_hex(16)}"  # which the rules cannot guess, and so cannot call
+        self._paused: FunctionSnapshot | None = None
+        self._session.feed_run(_HOST, inputs={"code": f"{_PRELUDE}{program.code}"})
 
     @property
     def alive(self) -> bool:
@@ -138,13 +154,13 @@ class _Process:
         with self._lock:
             return [self.ended.pop() for _ in range(len(self.ended))]
 
-    def run(self, snippet: str, /, **inputs: Any) -> Any:
+    def run(self, function: str, *arguments: Any) -> Any:
         _refuse_after_fork()
         with self._lock:
             if not self.alive:
                 raise _Exhausted("The sandbox stopped.")
             try:
-                return self._session.feed_run(snippet, inputs=inputs, print_callback=lambda stream, text: None)
+                return self._answer(function, arguments)
             except MontyError as error:
                 cause = error.exception()
                 crashed = isinstance(error, MontyCrashedError)
@@ -154,6 +170,21 @@ class _Process:
                 if isinstance(cause, TimeoutError) or getattr(error, "timed_out", False):
                     raise RulesError(_TOO_SLOW) from None
                 raise _Exhausted(f"The rules ran out of memory. {LIMITS}") from None
+
+    def _answer(self, function: str, arguments: tuple[Any, ...]) -> Any:
+        paused: Any = self._paused or self._session.feed_start(
+            _LOOP.format(next_call=self._next_call), print_callback=lambda stream, text: None
+        )
+        self._paused, deadline = None, time.monotonic() + MAX_SECONDS
+        paused = paused.resume({"return_value": (function, arguments)})
+        while not (isinstance(paused, FunctionSnapshot) and paused.function_name == self._next_call):
+            # The rules asked for a name, a module or a file. Each refusal restarts the interpreter's own clock.
+            if time.monotonic() > deadline:
+                self._close()
+                raise RulesError(_TOO_SLOW)
+            paused = paused.resume_auto()
+        self._paused = paused
+        return paused.args[0]
 
 
 def _explain(error: MontyError, program: Program) -> str:
@@ -229,13 +260,13 @@ class SandboxedEpisode:
     def _run(self, request: str) -> str:
         assert self._process
         if self._timed:
-            answer, seconds = self._process.run(f"timed_call({self._key},r)", r=request)
+            answer, seconds = self._process.run("timed_call", self._key, request)
             self._seconds_left += MAX_SECONDS_A_CALL + _SECONDS_A_CHAR * len(request) - seconds
             if self._seconds_left < 0:
                 raise RulesError(_TOO_SLOW)
         else:  # reading the CPU clock costs a tenth of a quick call, so it waits for the first slow one
             began = time.perf_counter()
-            answer = self._process.run(f"call({self._key},r)", r=request)
+            answer = self._process.run("call", self._key, request)
             self._timed = time.perf_counter() - began > MAX_SECONDS_A_CALL
         if not isinstance(answer, str):
             raise RulesError(f"The rules returned too much output. {LIMITS}")
@@ -245,7 +276,7 @@ class SandboxedEpisode:
         self.release()
         self._process, self._key = process, next(_keys)
         self._leave = weakref.finalize(self, process.ended.append, self._key)
-        seconds = process.run("start(k, s, e)", k=self._key, s=self.seed, e=process.take_ended())
+        seconds = process.run("start", self._key, self.seed, process.take_ended())
         self._seconds_left, self._timed = MAX_SECONDS - seconds, False
         for request in self.calls:
             self._run(request)

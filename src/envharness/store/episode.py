@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
+
+from envharness.core.types import Image
 
 Phase = Literal["observe", "validate", "audit", "train", "test"]
 Outcome = Literal["success", "failure", "unscored"]
@@ -15,6 +17,7 @@ class StopReason(StrEnum):
     TRUNCATED = "truncated"
     MAX_STEPS = "max_steps"
     CONTEXT_OVERFLOW = "context_overflow"
+    GAVE_UP = "gave_up"
     # The rest are faults, which leave the episode unscored.
     MODEL_FAULT = "model_fault"
     REQUEST_REFUSED = "request_refused"
@@ -33,6 +36,8 @@ class BaseStep:
     action: dict[str, Any]
     observation: str
     reward: float
+    part: str = ""
+    """In a chain, the task that it went to; empty for the episode's own."""
 
 
 @dataclass(slots=True)
@@ -56,6 +61,12 @@ class Step:
     """A language model's own words."""
     choices: list[str] | None = None
     """What a `linear` policy chose among, kept for its gradient."""
+    images: list[str] = field(default_factory=list)
+    """The ids of those that the policy saw."""
+    handover: str = ""
+    """If a chain moved on to another task with this step, a name for that task."""
+    goal: str = ""
+    """That task in a sentence."""
 
 
 @dataclass(slots=True)
@@ -87,6 +98,9 @@ class Episode:
     """Rules came into play, at reset or at any step."""
     tokens: int = 0
     cost: float = 0.0
+    start_images: list[str] = field(default_factory=list)
+    unstored_images: Annotated[list[Image], Field(exclude=True)] = field(default_factory=list, compare=False)
+    """On their way to the run folder, which keeps each once."""
 
     @property
     def won(self) -> bool:
@@ -96,9 +110,13 @@ class Episode:
     def scored(self) -> bool:
         return self.outcome != "unscored"
 
-    def base_actions(self) -> list[dict[str, Any]]:
-        """Every action as it reached the base environment, the Setup's included."""
-        return [base.action for base in self.setup] + [base.action for step in self.steps for base in step.base]
+    def base_steps(self) -> list[BaseStep]:
+        """The Setup's included."""
+        return [*self.setup, *(base for step in self.steps for base in step.base)]
+
+    def base_actions(self, part: str = "") -> list[dict[str, Any]]:
+        """Every action as it reached one base environment."""
+        return [base.action for base in self.base_steps() if base.part == part]
 
 
 EPISODE = TypeAdapter(Episode)

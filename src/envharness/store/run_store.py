@@ -14,6 +14,7 @@ from typing import Any, Self
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from envharness.core.errors import Incomplete, InputError
+from envharness.core.types import Image
 from envharness.store.cleaning import clean_data, clean_text
 from envharness.store.episode import EPISODE, Episode
 
@@ -94,7 +95,14 @@ class RunStore:
         row = self._run("SELECT body FROM episodes WHERE id = ?", episode_id).fetchone()
         return EPISODE.validate_json(zlib.decompress(row[0])) if row else None
 
+    def image(self, image_id: str) -> Image | None:
+        row = self._run("SELECT data, media_type FROM images WHERE id = ?", image_id).fetchone()
+        return Image(data=row[0], media_type=row[1]) if row else None
+
     def put_episode(self, episode: Episode) -> None:
+        while episode.unstored_images:
+            image = episode.unstored_images.pop()
+            self._run("INSERT OR IGNORE INTO images VALUES (?, ?, ?)", image.id, image.media_type, image.data)
         try:
             body = EPISODE.dump_json(episode)
         except PydanticSerializationError:

@@ -8,6 +8,7 @@ CREATE TABLE replies (
     id TEXT PRIMARY KEY, role TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, cached INTEGER NOT NULL,
     cost REAL, body BLOB NOT NULL
 );
+CREATE TABLE images (id TEXT PRIMARY KEY, media_type TEXT NOT NULL, data BLOB NOT NULL);
 CREATE TABLE records (kind TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (kind, key));
 CREATE TABLE prompts (id TEXT PRIMARY KEY, role TEXT NOT NULL, prompt TEXT NOT NULL, answer TEXT);
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import gzip
-import os
 import uuid
 import zlib
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+
+from envharness.bridges._common import cache_root
 
 Value = TypeVar("Value")
 
@@ -17,9 +18,7 @@ FORMAT = 1
 
 
 def _path(name: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "envharness")
-    root = Path(os.environ.get("ENVHARNESS_CACHE") or default).expanduser()
-    return root / "alfworld" / f"v{FORMAT}" / f"{name}.json.gz"
+    return cache_root() / "alfworld" / f"v{FORMAT}" / f"{name}.json.gz"
 
 
 def read(name: str, shape: TypeAdapter[Value]) -> Value | None:

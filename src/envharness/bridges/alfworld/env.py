@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
+from envharness.bridges._common import started
 from envharness.bridges.alfworld import catalog
 from envharness.bridges.alfworld.episode import STATE_SCHEMA, AlfworldState, Episode
 from envharness.bridges.alfworld.games import Game, engine_versions, load_game
 from envharness.bridges.alfworld.gold import gold_commands
-from envharness.bridges.alfworld.options import Options, parse_options
+from envharness.bridges.alfworld.options import Options
 from envharness.core.env import ActionableEnv
-from envharness.core.errors import InputError, suggestion
+from envharness.core.errors import InputError
 from envharness.core.registry import register_env
 from envharness.core.tools import ActionError, Tool, checked_action
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+from envharness.core.validating import validated
 
 
 class Do(Tool):
@@ -59,12 +61,10 @@ class AlfworldEnv(ActionableEnv):
 
     @property
     def _running(self) -> _Running:
-        if self._current is None:
-            raise InputError("The alfworld environment has no task yet. Call reset() first.")
-        return self._current
+        return started(self._current, "alfworld")
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
-        settings = parse_options(options)
+        settings = Options.parse(options)
         task_id, path = catalog.choose(settings, seed)
         game = load_game(path)
         self._current = _Running(task_id, settings, game, Episode(game.world))
@@ -138,11 +138,7 @@ class AlfworldEnv(ActionableEnv):
         env = cls()
         if not state:
             return env
-        try:
-            saved = _Saved.model_validate(state)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"Bad alfworld state: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        saved = validated(_Saved, state, "Bad alfworld state:")
         env.reset(options=saved.options)
         episode = env._running.episode
         for count, command in enumerate(saved.accepted, start=1):
@@ -156,7 +152,7 @@ class AlfworldEnv(ActionableEnv):
         return env
 
     def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
-        options = parse_options(reset_options)
+        options = Options.parse(reset_options)
         root = catalog.data_root(options)
         games = [
             (first_seed + position, entry)
@@ -181,14 +177,10 @@ class AlfworldEnv(ActionableEnv):
     def preflight(self, options: dict[str, Any]) -> list[str]:
         engine_versions()
         self.list_tasks(options, limit=1)
-        settings = parse_options(options)
+        settings = Options.parse(options)
         if settings.task_id is not None:
             catalog.choose(settings, None)
-        notes = [
-            f"alfworld ignores the option '{key}'. {suggestion(key, Options.model_fields)}"
-            for key in options
-            if key not in Options.model_fields
-        ]
+        notes = Options.ignored(options)
         root = catalog.data_root(settings)
         train = catalog.split_folder(root, "train")
         if train and train.name != "train":

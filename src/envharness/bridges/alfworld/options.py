@@ -1,12 +1,11 @@
 """The bridge's reset options."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from envharness.core.errors import InputError, suggestion
+from envharness.bridges._common import BridgeOptions
+from envharness.core.errors import suggestion
 
 TASK_TYPES = (
     "pick_and_place_simple",
@@ -28,7 +27,9 @@ _SPLIT_NAMES = {
 }
 
 
-class Options(BaseModel, frozen=True):
+class Options(BridgeOptions, frozen=True):
+    bridge = "alfworld"
+
     data: Path | None = None
     """The `ALFWORLD_DATA` folder or its `json_2.1.1`."""
     task_id: str | None = None
@@ -52,13 +53,3 @@ class Options(BaseModel, frozen=True):
             if name not in TASK_TYPES:
                 raise ValueError(f"there is no task type '{name}'. {suggestion(name, TASK_TYPES)}")
         return task_types
-
-
-def parse_options(options: Mapping[str, Any] | None) -> Options:
-    """Unknown keys pass, because a stack gives one set of options to all its parts. `preflight` reports them."""
-    try:
-        return Options.model_validate(options or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
-        raise InputError(f"Bad alfworld option {'.'.join(map(str, first['loc']))}: {problem}") from None

@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt
 
 from envharness.bridges.household.solver import solve
 from envharness.bridges.household.state import SCHEMA, HouseholdState, snapshot
@@ -14,6 +14,7 @@ from envharness.core.errors import InputError
 from envharness.core.registry import register_env
 from envharness.core.tools import Tool
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+from envharness.core.validating import validated
 
 
 class Do(Tool):
@@ -108,11 +109,7 @@ class Household(ActionableEnv):
         env = cls()
         if not state:
             return env
-        try:
-            saved = _Saved.model_validate(state)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"Bad household state: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        saved = validated(_Saved, state, "Bad household state:")
         env.reset(saved.seed)
         for command in saved.commands:
             if env._world.do(command) is None:

@@ -33,7 +33,9 @@ def require_re2() -> Any:
     try:
         import re2
     except ImportError:
-        raise InputError('The officeqa bridge needs its extra: pip install "envharness[officeqa]"') from None
+        raise InputError(
+            'The officeqa bridge needs its extra. In a clone of envharness, run: pip install ".[officeqa]"'
+        ) from None
     return re2
 
 

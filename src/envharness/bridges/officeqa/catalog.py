@@ -4,13 +4,11 @@ import functools
 import itertools
 from typing import NamedTuple
 
+from envharness.bridges._common import FIRST_SEED, held_out
 from envharness.bridges.officeqa.options import Options
 from envharness.bridges.officeqa.questions import Question, questions_file, read_questions
 from envharness.core.data import content_id
 from envharness.core.errors import InputError, suggestion
-
-FIRST_SEED = {"train": 0, "test": 3_000_000_000}
-"""Held-out questions sit beyond every 31-bit seed, where neither a counter nor a derived seed strays."""
 
 
 class Entry(NamedTuple):
@@ -43,8 +41,6 @@ def _split(questions: tuple[Question, ...], test_share: float) -> tuple[Entry, .
     """Each difficulty is divided in the same proportion, whatever the order of the rows."""
     ranked = sorted(questions, key=lambda question: (question.difficulty, content_id(question.uid)))
     seeds = {split: itertools.count(first) for split, first in FIRST_SEED.items()}
-    held_out = {
-        question.uid for rank, question in enumerate(ranked) if int((rank + 1) * test_share) > int(rank * test_share)
-    }
-    splits = [question.split or ("test" if question.uid in held_out else "train") for question in questions]
+    tested = held_out([question.uid for question in ranked], test_share)
+    splits = [question.split or ("test" if question.uid in tested else "train") for question in questions]
     return tuple(Entry(next(seeds[split]), split, question) for split, question in zip(splits, questions, strict=True))

@@ -3,20 +3,22 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from envharness.bridges._common import described_fields, started
 from envharness.bridges.officeqa import catalog
 from envharness.bridges.officeqa.bulletins import Bulletins, open_bulletins, require_re2
-from envharness.bridges.officeqa.options import Options, parse_options
+from envharness.bridges.officeqa.options import Options
 from envharness.bridges.officeqa.questions import Question, questions_file
 from envharness.bridges.officeqa.scoring import is_correct, token_f1
 from envharness.bridges.officeqa.tools import TOOLS, Answer, Desk, OfficeQAState, Read
 from envharness.core.data import shorten
 from envharness.core.env import ActionableEnv
-from envharness.core.errors import InputError, suggestion
+from envharness.core.errors import InputError
 from envharness.core.registry import register_env
 from envharness.core.tools import ActionError, Tool, checked_action
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+from envharness.core.validating import validated
 
 _BRIEFING = """\
 Answer a question from the U.S. Treasury Bulletins. There are {count} text files, from {first} to {last}. \
@@ -54,12 +56,10 @@ class OfficeQAEnv(ActionableEnv):
 
     @property
     def _running(self) -> _Running:
-        if self._current is None:
-            raise InputError("The officeqa environment has no question yet. Call reset() first.")
-        return self._current
+        return started(self._current, "officeqa")
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
-        settings = parse_options(options)
+        settings = Options.parse(options)
         _, split, question = catalog.choose(settings, seed or 0)
         state = OfficeQAState(uid=question.uid, question=question.text, difficulty=question.difficulty)
         self._current = _Running(settings, question, Desk(_bulletins(settings), state))
@@ -104,7 +104,7 @@ class OfficeQAEnv(ActionableEnv):
         return self._current.desk.state.model_copy(deep=True) if self._current else OfficeQAState()
 
     def env_state_schema(self) -> str:
-        return "\n".join(f"{name}: {field.description}" for name, field in OfficeQAState.model_fields.items())
+        return described_fields(OfficeQAState)
 
     def gold_solution(self) -> list[Action]:
         question, names = self._running.question, self._running.desk.bulletins.names
@@ -129,11 +129,7 @@ class OfficeQAEnv(ActionableEnv):
         env = cls()
         if not state:
             return env
-        try:
-            saved = _Saved.model_validate(state)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"Bad officeqa state: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        saved = validated(_Saved, state, "Bad officeqa state:")
         env.reset(options=saved.options)
         fresh = env._running
         if saved.state.question != fresh.question.text:
@@ -151,21 +147,17 @@ class OfficeQAEnv(ActionableEnv):
                 task_type=question.difficulty or "all",
                 options={"task_id": question.uid},
             )
-            for seed, split, question in catalog.entries(parse_options(reset_options))[:limit]
+            for seed, split, question in catalog.entries(Options.parse(reset_options))[:limit]
         ]
 
     def preflight(self, options: dict[str, Any]) -> list[str]:
         require_re2()
-        settings = parse_options(options)
+        settings = Options.parse(options)
         questions = [entry.question for entry in catalog.entries(settings)]
         names = set(_bulletins(settings).names)
         if settings.task_id is not None:
             catalog.choose(settings, 0)
-        notes = [
-            f"officeqa ignores the option '{key}'. {suggestion(key, Options.model_fields)}"
-            for key in options
-            if key not in Options.model_fields
-        ]
+        notes = Options.ignored(options)
         if lacking := [question.uid for question in questions if not names.issuperset(question.source_files)]:
             notes.append(
                 f"{len(lacking)} of {len(questions)} questions cite a bulletin that {settings.folder} lacks, "

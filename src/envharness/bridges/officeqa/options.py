@@ -1,17 +1,18 @@
 """The bridge's reset options."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
+from envharness.bridges._common import BridgeOptions
 from envharness.core.errors import InputError
 
 GET_DATA = "Request the data at https://huggingface.co/datasets/databricks/officeqa; docs/officeqa.md has the steps."
 
 
-class Options(BaseModel, frozen=True, coerce_numbers_to_str=True):
+class Options(BridgeOptions, frozen=True, coerce_numbers_to_str=True):
+    bridge = "officeqa"
+
     data: Path = Path()
     """The folder with the bulletins and the questions."""
     questions: Path | None = None
@@ -31,12 +32,3 @@ class Options(BaseModel, frozen=True, coerce_numbers_to_str=True):
         if not folder.is_dir():
             raise InputError(f"No OfficeQA data: {folder} is not a folder. {GET_DATA}")
         return folder
-
-
-def parse_options(options: Mapping[str, Any] | None) -> Options:
-    """Unknown keys pass, because a stack gives one set of options to all its parts. `preflight` reports them."""
-    try:
-        return Options.model_validate(options or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"Bad officeqa option {first['loc'][0]}: {first['msg']}.") from None

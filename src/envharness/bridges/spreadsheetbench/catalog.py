@@ -3,19 +3,15 @@
 import contextlib
 import itertools
 import json
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
+from envharness.bridges._common import FIRST_SEED, cache_root, held_out
 from envharness.bridges.spreadsheetbench.dataset import Problem, data_root, read_problems
 from envharness.bridges.spreadsheetbench.libreoffice import CannotCalculate
 from envharness.bridges.spreadsheetbench.options import Options
 from envharness.core.data import content_id
 from envharness.core.errors import InputError, suggestion
-
-FIRST_SEED = {"train": 0, "test": 3_000_000_000}
-"""Held-out tasks sit beyond every 31-bit seed, where neither a counter nor a derived seed strays."""
 
 _CACHE_FORMAT = 1
 """Raise this when the rules for leaving a task out change."""
@@ -31,11 +27,10 @@ def entries(options: Options) -> Iterator[Entry]:
     """Of every task, usable or not, so that starting one needs no look at the others' workbooks."""
     problems = read_problems(data_root(options)).values()
     ranked = sorted(problems, key=lambda problem: (problem.instruction_type, content_id(problem.id)))
-    share = options.test_share
-    held_out = {problem.id for rank, problem in enumerate(ranked) if int((rank + 1) * share) > int(rank * share)}
+    tested = held_out([problem.id for problem in ranked], options.test_share)
     seeds = {split: itertools.count(first) for split, first in FIRST_SEED.items()}
     for problem in problems:
-        split = "test" if problem.id in held_out else "train"
+        split = "test" if problem.id in tested else "train"
         yield Entry(next(seeds[split]), split, problem)
 
 
@@ -60,7 +55,12 @@ def why_left_out(problem: Problem) -> str:
     if problem.exclude:
         return f"excluded by the data set ({problem.exclude})"
     files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for case in problem.cases() for path in case]
-    note = _cache_folder() / content_id(files, problem.answer_position, problem.answer_sheet)
+    note = (
+        cache_root()
+        / "spreadsheetbench"
+        / f"v{_CACHE_FORMAT}"
+        / content_id(files, problem.answer_position, problem.answer_sheet)
+    )
     with contextlib.suppress(OSError, ValueError):  # half a note is not JSON
         return str(json.loads(note.read_bytes()))
     from envharness.bridges.spreadsheetbench.grading import flaw_of
@@ -73,8 +73,3 @@ def why_left_out(problem: Problem) -> str:
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(json.dumps(flaw))
     return flaw
-
-
-def _cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "envharness")
-    return Path(os.environ.get("ENVHARNESS_CACHE") or default).expanduser() / "spreadsheetbench" / f"v{_CACHE_FORMAT}"

@@ -5,21 +5,23 @@ import importlib
 import itertools
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from envharness.bridges._common import described_fields, started
 from envharness.bridges.spreadsheetbench import catalog
 from envharness.bridges.spreadsheetbench.episode import TOOLS, Episode, RunPython, SpreadsheetState, Submit
 from envharness.bridges.spreadsheetbench.gold import gold_program
 from envharness.bridges.spreadsheetbench.interpreter import PACKAGES, package_mounts
 from envharness.bridges.spreadsheetbench.libreoffice import CannotCalculate, require_libreoffice
-from envharness.bridges.spreadsheetbench.options import Options, parse_options
+from envharness.bridges.spreadsheetbench.options import Options
 from envharness.bridges.spreadsheetbench.workspace import INPUT
 from envharness.core.data import shorten
 from envharness.core.env import ActionableEnv
-from envharness.core.errors import InputError, suggestion
+from envharness.core.errors import InputError
 from envharness.core.registry import register_env
 from envharness.core.tools import ActionError, Tool, checked_action
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+from envharness.core.validating import validated
 from envharness.sandbox.shell import require_sandbox
 
 _MOST_OUTPUT_CHARACTERS = 12_000
@@ -45,16 +47,14 @@ class SpreadsheetBenchEnv(ActionableEnv):
 
     @property
     def _episode(self) -> Episode:
-        if self._current is None:
-            raise InputError("The spreadsheetbench environment has no task yet. Call reset() first.")
-        return self._current
+        return started(self._current, "spreadsheetbench")
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
         package_mounts()
         from envharness.bridges.spreadsheetbench.briefing import briefing_for
 
         self.close()
-        settings = parse_options(options)
+        settings = Options.parse(options)
         _, split, problem = catalog.choose(settings, seed or 0)
         cases = problem.cases()
         self._briefing, position, sheets = briefing_for(problem, tuple(cases))
@@ -112,7 +112,7 @@ class SpreadsheetBenchEnv(ActionableEnv):
         return self._current.state.model_copy(deep=True) if self._current else SpreadsheetState()
 
     def env_state_schema(self) -> str:
-        return "\n".join(f"{name}: {field.description}" for name, field in SpreadsheetState.model_fields.items())
+        return described_fields(SpreadsheetState)
 
     def gold_solution(self) -> list[Action]:
         code = gold_program(self._episode.cases)
@@ -139,12 +139,7 @@ class SpreadsheetBenchEnv(ActionableEnv):
         env = cls()
         if not state:
             return env
-        try:
-            saved = _Saved.model_validate(state)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise InputError(f"Bad spreadsheetbench state: {where}: {first['msg']}.") from None
+        saved = validated(_Saved, state, "Bad spreadsheetbench state:")
         env.reset(options=saved.options)
         for code in saved.programs:
             with contextlib.suppress(ActionError):
@@ -154,7 +149,7 @@ class SpreadsheetBenchEnv(ActionableEnv):
 
     def list_tasks(self, reset_options: dict[str, Any] | None = None, limit: int | None = None) -> list[TaskSummary]:
         package_mounts()
-        entries = catalog.entries(parse_options(reset_options))
+        entries = catalog.entries(Options.parse(reset_options))
         usable = (entry for entry in entries if not catalog.why_left_out(entry.problem))
         return [
             TaskSummary(
@@ -171,11 +166,11 @@ class SpreadsheetBenchEnv(ActionableEnv):
     def left_out(self, options: dict[str, Any]) -> dict[str, str]:
         """The id of each task that `list_tasks` omits, with the reason."""
         package_mounts()
-        problems = (entry.problem for entry in catalog.entries(parse_options(options)))
+        problems = (entry.problem for entry in catalog.entries(Options.parse(options)))
         return {problem.id: reason for problem in problems if (reason := catalog.why_left_out(problem))}
 
     def preflight(self, options: dict[str, Any]) -> list[str]:
-        settings = parse_options(options)
+        settings = Options.parse(options)
         package_mounts()
         require_sandbox()
         require_libreoffice()
@@ -189,8 +184,4 @@ class SpreadsheetBenchEnv(ActionableEnv):
         notes = [f"spreadsheetbench leaves out {', '.join(ids)}: {reason}." for reason, ids in ids_by_reason.items()]
         if not self.list_tasks(options, limit=1):
             raise InputError(f"No SpreadsheetBench task is usable. {shorten(' '.join(notes), 500)}")
-        return notes + [
-            f"spreadsheetbench ignores the option '{key}'. {suggestion(key, Options.model_fields)}"
-            for key in options
-            if key not in Options.model_fields
-        ]
+        return notes + Options.ignored(options)

@@ -25,6 +25,7 @@ def package_mounts() -> dict[str, str | Path]:
     for name in (*PACKAGES, "numpy"):
         found = importlib.util.find_spec(name)
         if found is None or found.origin is None:
-            raise InputError(f'The spreadsheetbench bridge needs {name}: pip install "envharness[spreadsheetbench]"')
+            remedy = 'In a clone of envharness, run: pip install ".[spreadsheetbench]"'
+            raise InputError(f"The spreadsheetbench bridge needs {name}. {remedy}")
         folders[Path(found.origin).parent.parent] = None
     return {f"/packages/{number}": folder for number, folder in enumerate(folders)}

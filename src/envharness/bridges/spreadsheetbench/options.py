@@ -1,15 +1,15 @@
 """The bridge's reset options."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
-from envharness.core.errors import InputError
+from envharness.bridges._common import BridgeOptions
 
 
-class Options(BaseModel, frozen=True, coerce_numbers_to_str=True):
+class Options(BridgeOptions, frozen=True, coerce_numbers_to_str=True):
+    bridge = "spreadsheetbench"
+
     data: Path | None = None
     """The folder with `dataset.json`, or the one above it."""
     task_id: str | None = None
@@ -22,12 +22,3 @@ class Options(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """How much memory it may use."""
     calculation_seconds: float = Field(default=60, gt=0, le=3600)
     """How long LibreOffice may take over one workbook."""
-
-
-def parse_options(options: Mapping[str, Any] | None) -> Options:
-    """Unknown keys pass, because a stack gives one set of options to all its parts. `preflight` reports them."""
-    try:
-        return Options.model_validate(options or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"Bad spreadsheetbench option {first['loc'][0]}: {first['msg']}.") from None

@@ -11,7 +11,7 @@ from envharness.bridges.swebench.repository import REPOSITORY
 from envharness.core.errors import InputError, suggestion
 
 Statuses = dict[str, str]
-_INSTALL = "Run: pip install 'envharness[swebench]'"
+_INSTALL = 'In a clone of envharness, run: pip install ".[swebench]"'
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from envharness.bridges._common import built
 from envharness.bridges.swebench import cache
 from envharness.bridges.swebench.catalog import Recipe
 from envharness.bridges.swebench.interpreters import Interpreter
@@ -32,7 +33,7 @@ def virtual_environment(recipe: Recipe, python: Interpreter) -> Path:
             if script.is_file() and not script.is_symlink():
                 script.write_bytes(script.read_bytes().replace(os.fsencode(folder), VENV.encode()))
 
-    return cache.built(f"venv-{recipe.minor_version}-{content_id(str(python.program), recipe.deps)}", build)
+    return built(cache.root() / f"venv-{recipe.minor_version}-{content_id(str(python.program), recipe.deps)}", build)
 
 
 def source_tree(recipe: Recipe, python: Interpreter, venv: Path) -> Path:
@@ -54,4 +55,4 @@ def source_tree(recipe: Recipe, python: Interpreter, venv: Path) -> Path:
             shutil.move(shell.folder, folder / "tree")
         shutil.rmtree(download)
 
-    return cache.built(f"source-{recipe.minor_version}-{recipe.sdist_sha256[:16]}", build) / "tree"
+    return built(cache.root() / f"source-{recipe.minor_version}-{recipe.sdist_sha256[:16]}", build) / "tree"

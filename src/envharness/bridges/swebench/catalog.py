@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from envharness.bridges.swebench.options import Options, first_problem
+from envharness.bridges.swebench.options import Options
 from envharness.core.errors import InputError, suggestion
 from envharness.core.files import json_lines, read_text
+from envharness.core.validating import first_problem
 
 VERIFIED, LITE, LITE_IDS, LOCAL = (
     "swebench_verified.jsonl",

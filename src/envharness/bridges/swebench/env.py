@@ -5,22 +5,24 @@ import copy
 from collections import Counter
 from typing import Any, ClassVar, Self
 
-from pydantic import Base64Bytes, BaseModel, ValidationError
+from pydantic import Base64Bytes, BaseModel
 
+from envharness.bridges._common import started
 from envharness.bridges.swebench import catalog
 from envharness.bridges.swebench.editor import Undos
 from envharness.bridges.swebench.episode import Episode
 from envharness.bridges.swebench.interpreters import find_interpreter
-from envharness.bridges.swebench.options import Options, first_problem, parse_options
+from envharness.bridges.swebench.options import Options
 from envharness.bridges.swebench.repository import MAX_DIFF_MB, patch_command
 from envharness.bridges.swebench.runtimes import require_tools
 from envharness.bridges.swebench.state import STATE_SCHEMA, SwebenchState
 from envharness.bridges.swebench.tools import Bash, StrReplaceEditor, Submit
 from envharness.core.env import ActionableEnv
-from envharness.core.errors import InputError, suggestion
+from envharness.core.errors import InputError
 from envharness.core.registry import register_env
 from envharness.core.tools import ActionError, Tool, checked_action
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
+from envharness.core.validating import validated
 
 
 class _Saved(BaseModel):
@@ -44,12 +46,10 @@ class SwebenchEnv(ActionableEnv):
 
     @property
     def _episode(self) -> Episode:
-        if self._current is None:
-            raise InputError("The swebench environment has no task yet. Call reset() first.")
-        return self._current
+        return started(self._current, "swebench")
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
-        settings = parse_options(options)
+        settings = Options.parse(options)
         entry = catalog.choose(settings, seed)
         self.close()
         self._current = Episode(entry, settings)
@@ -117,10 +117,7 @@ class SwebenchEnv(ActionableEnv):
         env = cls()
         if not state:
             return env
-        try:
-            saved = _Saved.model_validate(state)
-        except ValidationError as error:
-            raise InputError(f"Bad swebench state: {first_problem(error)}") from None
+        saved = validated(_Saved, state, "Bad swebench state:")
         env.reset(options=saved.options)
         episode = env._episode
         episode.restore(saved.diff)
@@ -138,18 +135,14 @@ class SwebenchEnv(ActionableEnv):
                 task_type=entry.instance.repo,
                 options={"task_id": entry.instance.instance_id},
             )
-            for seed, entry in enumerate(catalog.entries(parse_options(reset_options))[:limit])
+            for seed, entry in enumerate(catalog.entries(Options.parse(reset_options))[:limit])
         ]
 
     def preflight(self, options: dict[str, Any]) -> list[str]:
-        settings = parse_options(options)
+        settings = Options.parse(options)
         entries = catalog.entries(settings) if settings.task_id is None else [catalog.choose(settings, None)]
         require_tools(settings)
-        notes = [
-            f"swebench ignores the option '{key}'. {suggestion(key, Options.model_fields)}"
-            for key in options
-            if key not in Options.model_fields
-        ]
+        notes = Options.ignored(options)
         if settings.runtime == "local":
             return notes + _missing_interpreters(entries, settings)
         if not catalog.has_lite(catalog.data_folder(settings)):

@@ -1,16 +1,17 @@
 """The bridge's reset options."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
-from envharness.core.errors import InputError
+from envharness.bridges._common import BridgeOptions
 from envharness.sandbox.shell import ShellLimits
 
 
-class Options(BaseModel, frozen=True):
+class Options(BridgeOptions, frozen=True):
+    bridge = "swebench"
+
     data: Path | None = None
     """The folder of `swebench_verified.jsonl`."""
     task_id: str | None = None
@@ -33,16 +34,3 @@ class Options(BaseModel, frozen=True):
     @property
     def limits(self) -> ShellLimits:
         return ShellLimits(seconds=self.command_seconds, memory_mb=self.memory_mb, output_bytes=self.output_bytes)
-
-
-def first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg'].replace('valid tuple', 'list')}."
-
-
-def parse_options(options: Mapping[str, Any] | None) -> Options:
-    """Unknown keys pass, because a stack gives one set of options to all its parts. `preflight` reports them."""
-    try:
-        return Options.model_validate(options or {})
-    except ValidationError as error:
-        raise InputError(f"Bad swebench option {first_problem(error)}") from None

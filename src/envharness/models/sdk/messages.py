@@ -36,6 +36,10 @@ def _request_part(message: Message, tool_names: dict[str | None, str]) -> ai.Mod
     text = _sendable_text(message.content)
     if message.role == "tool":
         return ai.ToolReturnPart(tool_names.get(message.tool_call_id, "unnamed"), text, message.tool_call_id or "")
+    if message.images:
+        return ai.UserPromptPart(
+            [text, *(ai.BinaryContent(one.data, media_type=one.media_type) for one in message.images)]
+        )
     return ai.SystemPromptPart(text) if message.role == "system" else ai.UserPromptPart(text)
 
 
