@@ -1,0 +1,1 @@
+"""What the adapters for trainers of language models share."""

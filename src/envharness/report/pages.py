@@ -1,0 +1,173 @@
+"""From a route, such as `/episode/ID`, to its page. The report and the viewer show the same ones."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, get_args
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from envharness.core.data import shorten
+from envharness.evaluation.statistics import wilson
+from envharness.learn.skill_bank import SkillBank
+from envharness.report import answer, charts, episodes, marking, rigging, wording
+from envharness.report.run import Run, arm_of
+from envharness.rigger.records import TaskResult
+from envharness.store.episode import Episode, Outcome, Phase, StopReason
+
+Query = Mapping[str, str]
+Context = dict[str, Any]
+
+_ROWS = 100
+_TEXT_CHARS = {True: 1_000_000, False: 20_000}
+"""In the viewer, and in a report."""
+
+
+class NoSuchPage(Exception):
+    """Its message is for the reader."""
+
+
+def link(*path: str, **query: object) -> str:
+    """
+    >>> link("task", id="a/b", page=None)
+    '#/task?id=a%2Fb'
+    """
+    given = urlencode({name: value for name, value in query.items() if value}, quote_via=quote)
+    return "#/" + "/".join(quote(part, safe="") for part in path) + (f"?{given}" if given else "")
+
+
+@functools.cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(
+        link=link, answers=answer, charts=charts, episodes=episodes, marking=marking, rigging=rigging, wilson=wilson
+    )
+    templates.globals.update(PHASES=get_args(Phase), OUTCOMES=get_args(Outcome), STOP_REASONS=list(StopReason))
+    filters = (
+        *(wording.counted, wording.dollars, wording.number, wording.percent, wording.points),
+        *(marking.as_text, marking.highlighted, marking.with_names, shorten, arm_of),
+    )
+    templates.filters.update({one.__name__: one for one in filters})
+    templates.tests["changed"] = episodes.was_changed
+    return templates
+
+
+def render(template: str, run: Run, **context: Any) -> str:
+    page = _templates().get_template(f"{template}.html").render(context, run=run, limit=_TEXT_CHARS[run.live])
+    return wording.printable(page)
+
+
+def page(run: Run, route: str) -> str:
+    path, _, query = route.partition("?")
+    name, *parts = map(unquote, path.removeprefix("/").split("/"))
+    name = name or "summary"
+    if name not in _PAGES or len(parts) != {"episode": 1, "compare": 2}.get(name, 0):
+        raise NoSuchPage("There is no page at this address.")
+    return render(name, run, **_PAGES[name](run, dict(parse_qsl(query)), *parts))
+
+
+def _whole(query: Query, name: str, default: int) -> int:
+    given = query.get(name, "")
+    return int(given) if given.isdecimal() and len(given) < 16 else default
+
+
+def _paged(rows: Sequence[Any], query: Query) -> Context:
+    pages = max(math.ceil(len(rows) / _ROWS), 1)
+    number = min(max(_whole(query, "page", 1), 1), pages)
+    return {"rows": rows[(number - 1) * _ROWS : number * _ROWS], "page": number, "pages": pages}
+
+
+def _round(run: Run, query: Query) -> Context:
+    label = query.get("round")
+    if label and label not in run.labels:
+        raise NoSuchPage(f"This run has no {label}.")
+    return {"round": run.round(label) if label else run.first_round, "chosen": label}
+
+
+def _rigging(run: Run, query: Query) -> Context:
+    context = _round(run, query)
+    return context | _paged(context["round"].by_status(), query)
+
+
+def _task(run: Run, query: Query) -> Context:
+    task = query.get("id", "")
+    record = run.store.record("task", f"{query.get('round') or ''.join(run.labels[:1])}/{task}")
+    if record is None:
+        raise NoSuchPage("This task has not been diagnosed or rigged in that round.")
+    result = TaskResult.model_validate(record)
+    return {"result": result, "first": run.store.episode(result.episodes[0]) if result.episodes else None}
+
+
+def _skills(run: Run, query: Query) -> Context:
+    arm, repeat = query.get("arm") or "".join(run.skill_arms[:1]), _whole(query, "run", 1)
+    record = run.store.record("skills", f"{arm}/{repeat}")
+    skills = SkillBank.model_validate(record["bank"]).skills if record else []
+    return {"arm": arm, "repeat": repeat, "count": len(skills), **_paged(skills, query)}
+
+
+def _episodes(run: Run, query: Query) -> Context:
+    filters = {name: query.get(name, "") for name in ("text", "task", "phase", "outcome", "stop_reason", "arm")}
+    before = _whole(query, "before", 0)
+    return {"found": episodes.search(run.store, filters, before), "filters": filters, "before": before}
+
+
+def _stored(run: Run, name: str) -> Episode:
+    if episode := run.store.episode(name):
+        return episode
+    raise NoSuchPage("This run has no episode with that id.")
+
+
+def _episode(run: Run, query: Query, name: str) -> Context:
+    episode = _stored(run, name)
+    label = next((label for label in run.labels if f"/{episode.label}".endswith(f"/{label}")), None)
+    story = label if label and run.store.record("task", f"{label}/{episode.task}") else None
+    return {"episode": episode, "story": story, "pair": episodes.counterpart(run.store, episode)}
+
+
+def _compare(run: Run, query: Query, *names: str) -> Context:
+    one, other = (_stored(run, name) for name in names)
+    steps = list(itertools.zip_longest(one.steps, other.steps))
+    return {"one": one, "other": other, "steps": steps, "parting": episodes.parting(one, other)}
+
+
+def _plain(run: Run, query: Query) -> Context:
+    return {}
+
+
+_PAGES: dict[str, Callable[..., Context]] = {
+    "summary": _plain,
+    "weaknesses": _round,
+    "rigging": _rigging,
+    "task": _task,
+    "skills": _skills,
+    "episodes": _episodes,
+    "episode": _episode,
+    "compare": _compare,
+    "unscored": _plain,
+    "cost": _plain,
+    "study": _plain,
+}
+
+
+def sections(run: Run) -> dict[str, str]:
+    """From a route to its name in the menu, for those that have something to show."""
+    offered = {
+        ("/", "Summary"): True,
+        ("/weaknesses", "Weaknesses"): run.labels,
+        ("/rigging", "Rigging"): run.labels,
+        ("/skills", "Skills"): run.skill_arms,
+        ("/episodes", "Episodes"): True,
+        ("/unscored", "Unscored"): run.totals["unscored"],
+        ("/cost", "Cost"): True,
+        ("/study", "Study"): run.study,
+    }
+    return dict(section for section, wanted in offered.items() if wanted)

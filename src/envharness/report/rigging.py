@@ -1,0 +1,160 @@
+"""What one round of rigging did: rates before and after, and where its candidates were lost."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from envharness.core.data import shorten
+from envharness.report.weaknesses import Weakness, grouped
+from envharness.report.wording import pattern_of
+from envharness.rigger.audit import RigSummary, summarize
+from envharness.rigger.records import Attempt, Tally, TaskResult
+
+_STATUS_ORDER = ("rigged", "unchanged", "kept", "diagnosed", "unscored", "pending")
+
+
+class Fate(StrEnum):
+    """In the order in which a candidate meets them."""
+
+    UNUSABLE = "Unreadable or empty"
+    FAILED_CHECKS = "Failed a check"
+    UNSCORED = "Broke in a rollout"
+    INERT = "Never came into play"
+    TOO_EASY = "Too easy"
+    TOO_HARD = "Too hard"
+    NO_WITNESS = "No witness"
+    ACCEPTED = "Accepted"
+
+
+_STAGES = {
+    "Passed the checks": (Fate.UNUSABLE, Fate.FAILED_CHECKS),
+    "Played and scored": (Fate.UNSCORED, Fate.INERT),
+    "On target": (Fate.TOO_EASY, Fate.TOO_HARD),
+    "Accepted with a witness": (Fate.NO_WITNESS,),
+}
+
+
+def fate_of(attempt: Attempt) -> Fate:
+    if attempt.decision == "accepted":
+        return Fate.ACCEPTED
+    if not attempt.episodes:
+        return Fate.FAILED_CHECKS if attempt.candidate.layers() else Fate.UNUSABLE
+    if attempt.needs:
+        return Fate.TOO_EASY if attempt.needs == "harder" else Fate.TOO_HARD
+    if attempt.reason.startswith("There is no witness"):
+        return Fate.NO_WITNESS
+    return Fate.INERT if "never came into play" in attempt.reason else Fate.UNSCORED
+
+
+def before(result: TaskResult) -> Tally:
+    return result.audit_before or result.observed
+
+
+def after(result: TaskResult) -> Tally | None:
+    attempt = result.accepted
+    return (result.audit_after or attempt.tally) if attempt else None
+
+
+def verdict_on(result: TaskResult) -> str:
+    if result.accepted:
+        return {"easier": "eased", "harder": "hardened", None: "variant"}[result.needs]
+    return result.status
+
+
+class Stage(NamedTuple):
+    name: str
+    left: int
+    lost: dict[Fate, int]
+
+
+class Move(NamedTuple):
+    """One task's success rate."""
+
+    before: float
+    after: float | None
+    task: str
+
+
+@dataclass
+class Loss:
+    """Candidates that were rejected for much the same reason, and the first of them."""
+
+    fate: Fate
+    reason: str
+    example: TaskResult
+    candidates: int = 0
+
+
+@dataclass
+class Round:
+    label: str
+    results: list[TaskResult]
+
+    @functools.cached_property
+    def summary(self) -> RigSummary:
+        return summarize(self.results)
+
+    @functools.cached_property
+    def weaknesses(self) -> list[Weakness]:
+        return grouped(self.results)
+
+    @functools.cached_property
+    def statuses(self) -> Counter[str]:
+        return Counter(result.status for result in self.results)
+
+    @property
+    def only_diagnosed(self) -> bool:
+        return bool(self.statuses["diagnosed"]) and not any(self.statuses[name] for name in _STATUS_ORDER[:3])
+
+    @functools.cached_property
+    def scored(self) -> list[TaskResult]:
+        return [result for result in self.results if before(result).scored]
+
+    @property
+    def audited(self) -> bool:
+        return 0 < self.summary.audited == len(self.scored)
+
+    @functools.cached_property
+    def on_target(self) -> tuple[int, int]:
+        """How many tasks were, and how many are once each is replaced by its accepted environment."""
+        then = sum(before(result).on_target for result in self.scored)
+        return then, sum((after(result) or before(result)).on_target for result in self.scored)
+
+    @property
+    def observed(self) -> Tally:
+        tallies = [result.observed for result in self.results]
+        return Tally(wins=sum(one.wins for one in tallies), scored=sum(one.scored for one in tallies))
+
+    def by_status(self) -> list[TaskResult]:
+        return sorted(self.results, key=lambda result: _STATUS_ORDER.index(result.status))
+
+    def moves(self, most: int) -> list[Move]:
+        """From the hardest task to the easiest. Of more than `most`, evenly spaced ones."""
+
+        def rate(tally: Tally | None) -> float | None:
+            return tally.wins / tally.scored if tally and tally.scored else None
+
+        moves = [Move(rate(before(one)) or 0.0, rate(after(one)), one.task.id) for one in self.scored]
+        moves.sort(key=lambda move: (move.before, move.before if move.after is None else move.after))
+        return moves if len(moves) <= most else [moves[n * (len(moves) - 1) // (most - 1)] for n in range(most)]
+
+    def funnel(self) -> list[Stage]:
+        fates = Counter(fate_of(attempt) for result in self.results for attempt in result.attempts)
+        stages = [Stage("Written", fates.total(), {})]
+        for name, ends in _STAGES.items():
+            lost = {fate: fates[fate] for fate in ends if fates[fate]}
+            stages.append(Stage(name, stages[-1].left - sum(lost.values()), lost))
+        return stages
+
+    def losses(self) -> list[Loss]:
+        """The reasons for rejection, commonest first."""
+        found: dict[tuple[Fate, str], Loss] = {}
+        for result in self.results:
+            for attempt in result.attempts:
+                if (fate := fate_of(attempt)) != Fate.ACCEPTED:
+                    reason = shorten(attempt.reason, 240)
+                    key = fate, pattern_of(reason.partition(". ")[0])
+                    found.setdefault(key, Loss(fate, reason, result)).candidates += 1
+        return sorted(found.values(), key=lambda loss: -loss.candidates)

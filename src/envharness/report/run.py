@@ -1,0 +1,98 @@
+"""A run as the pages see it. Each part is read when a page first asks for it."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from envharness.evaluation.comparison import Comparison
+from envharness.report.rigging import Round
+from envharness.rigger.records import TaskResult
+from envharness.store.browsing import RunBrowser
+
+_LEARNED = re.compile(r"(?:tested/)?(.+?)/(?:run \d+ )?round \d+(?:/|$)")
+_SECRET = re.compile(r"key|token|secret|passw|credential|cookie|://[^/ ]*@", re.IGNORECASE)
+# A live viewer reads the same records again and again, and most do not change.
+_task_result = functools.lru_cache(maxsize=30_000)(TaskResult.model_validate_json)
+
+
+def arm_of(policy: str) -> str:
+    """
+    >>> arm_of("rigged/run 2 round 1/24"), arm_of("policy")
+    ('rigged', 'none')
+    """
+    return found[1] if (found := _LEARNED.match(policy)) else "none"
+
+
+def _in_order(label: str) -> list[int]:
+    """`round 2` belongs to the first run."""
+    return [1, *map(int, re.findall(r"\d+", label))][-2:]
+
+
+@dataclass
+class Run:
+    store: RunBrowser
+    live: bool
+    """The viewer shows it, as against a report."""
+
+    @property
+    def name(self) -> str:
+        return self.store.folder.resolve().name
+
+    @functools.cached_property
+    def totals(self) -> dict[str, Any]:
+        return self.store.totals()
+
+    @property
+    def episodes(self) -> int:
+        return int(self.totals["success"] + self.totals["failure"] + self.totals["unscored"])
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.totals["unpriced"] else float(self.totals["cost"])
+
+    @functools.cached_property
+    def progress(self) -> dict[str, Any]:
+        return self.store.record("progress") or {"command": None, "complete": False}
+
+    @functools.cached_property
+    def study(self) -> dict[str, Any]:
+        """By dotted key. A report gets mailed, so an option that looks like a secret is left out."""
+        return {
+            key: "(not shown)" if ".options." in key and _SECRET.search(f"{key} {value}") else value
+            for key, value in (self.store.record("fixed", "study") or {}).items()
+        }
+
+    @property
+    def band(self) -> list[float] | None:
+        """None if the objective is not a success rate."""
+        by_rate = self.study.get("objective.name") in (None, "success_band", "weakness")
+        return (
+            self.study.get("objective.success_band") if by_rate and not self.study.get("objective.steps_band") else None
+        )
+
+    @functools.cached_property
+    def comparison(self) -> Comparison:
+        return Comparison.model_validate(self.store.record("comparison") or {})
+
+    @property
+    def baseline(self) -> str:
+        """The arm that `rigged` has to beat."""
+        return "original" if "original" in self.comparison.arms else "none"
+
+    @functools.cached_property
+    def labels(self) -> list[str]:
+        """Of the rounds of rigging, in every learning run."""
+        return sorted(self.store.key_prefixes("task"), key=_in_order)
+
+    def round(self, label: str) -> Round:
+        return Round(label, list(map(_task_result, self.store.record_bodies("task", label))))
+
+    @functools.cached_property
+    def first_round(self) -> Round:
+        """It shows the policy as it was before any learning."""
+        return self.round(self.labels[0]) if self.labels else Round("", [])
+
+    @functools.cached_property
+    def skill_arms(self) -> list[str]:
+        return sorted(self.store.key_prefixes("skills"), key=lambda arm: arm != "rigged")

@@ -1,0 +1,87 @@
+"""A study that leaves something of every kind in its run folder, with markup wherever a text can hold it."""
+
+import struct
+import zlib
+
+from corridor import ADVICE, Corridor, study
+from standins.chat import ChatServer
+
+from envharness import Image, Observation, run_study
+
+MARKUP = """</template></script></pre>"'><img src=http://127.0.0.1:9/x onerror=alert(1)><b id=planted>"""
+FORMULA = "=1+1;@SUM(1)"
+BROKEN = 45
+"""The seed of a test task that raises."""
+RULES = f"""
+class _Rules(Rules):
+    # {MARKUP}
+    def filter_action(self, action, env_state):
+        return Blocked("There is no way out.") if action.kwargs["text"] == "quit" else action
+
+    def filter_observation(self, obs, env_state):
+        obs.text = obs.text.replace("You are at", "In the fog, you may be at")
+        return obs
+"""
+
+
+def picture(at, door):
+    """A PNG of a bar that fills as the door comes nearer."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    row = b"\0" + b"".join(b"\x43\x47\xd9" if x * door < 120 * at else b"\xcc\xcc\xdd" for x in range(120))
+    header = struct.pack(">IIBBBBB", 120, 30, 8, 2, 0, 0, 0)
+    body = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(row * 30)) + chunk(b"IEND", b"")
+    return Image(b"\x89PNG\r\n\x1a\n" + body)
+
+
+class Gallery(Corridor):
+    def step(self, action):
+        if self.state["seed"] == BROKEN:
+            raise RuntimeError(f"The lights failed. {MARKUP}")
+        return super().step(action)
+
+    def observe(self):
+        plain = super().observe()
+        text = f"{plain.text}\nA sign says {MARKUP}"
+        return Observation(text, plain.data, [picture(self.state["at"], self.state["door"])])
+
+    def list_tasks(self, reset_options=None, limit=None):
+        tasks = super().list_tasks()
+        for task in tasks:
+            task.instance_id = f"{FORMULA} {task.task_idx} {MARKUP}" if task.task_idx == 2 else task.instance_id
+        return tasks
+
+
+def model(request):
+    """Each task's candidates are unreadable, broken, too easy and good, in turn."""
+    text = "\n".join(message["content"] or "" for message in request["messages"])
+    if "<scope>" in text:
+        advice = ADVICE if "--- WIN" in text and "--- LOSS" in text else "Stay calm."
+        return f"<skill><title>Persist {MARKUP}</title><when>{FORMULA}</when><do>{advice}</do><scope></scope></skill>"
+    if "<analysis>" in text:
+        weakness = "The policy quits early, before the door." if "hall6x" in text else "It quits too early for a door."
+        return f"<weakness>{weakness}</weakness><analysis>It walks well. {MARKUP}</analysis>"
+    return [
+        "I would rather not.",
+        "<candidate><rules>class _Rules(Rules):\n    def filter_action(</rules></candidate>",
+        "<candidate><change>Two steps in.</change><setup>forward\nforward</setup></candidate>",
+        f"<candidate><change>One step in, in fog.</change><setup>forward</setup><rules>{RULES}</rules></candidate>",
+    ][min(text.count("## Attempt"), 3)]
+
+
+def run_gallery(folder, command="run", **sections):
+    """The doors of the training tasks are always, sometimes and never reached."""
+    with ChatServer(model) as server:
+        writer = {"model": "openai/any", "base_url": server.base_url, "price": {"input": 1, "output": 4}}
+        settings = {
+            "env": {"name": f"{__file__}:Gallery", "options": {"api_token": "hunter2"}},
+            "tasks": {"train": [0, 1, 2, 6], "test": [f"hall{n}x" for n in range(40, 52)]},
+            "designer": writer,
+            "learner": {"patience": None},
+            "rounds": 2,
+            "rollouts": {"evaluate": 1, "attempts": 4},
+            "comparison": {"arms": ["original"], "repeats": 1, "curve": 1},
+        }
+        return run_study(study(**{**settings, **sections}), folder, command)
