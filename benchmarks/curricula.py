@@ -30,7 +30,7 @@ def main() -> None:
             "env": "alfworld",
             "tasks": {"train": games[:TRAINING_GAMES], "test": games[-VALIDATION_GAMES:]},
             "policy": "linear",
-            "designer": "search",
+            "designer": {"model": "search", "chains": False},
             "learner": {"grpo": {"steps": STEPS, "curriculum": design}},
             "rollouts": {"evaluate": 2},
             "comparison": {"arms": [], "gold_control": False, "repeats": arguments.seeds, "curve": 0},

@@ -24,7 +24,7 @@ def main() -> None:
         "env": "alfworld",
         "tasks": {"train": TRAINING_GAMES, "test": "all"},
         "policy": "linear",
-        "designer": "search",
+        "designer": {"model": "search", "chains": False},
         "learner": {"grpo": {"steps": STEPS}},
         "rollouts": {"evaluate": 2},
         "limits": {"workers": arguments.workers},

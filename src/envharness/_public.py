@@ -20,9 +20,15 @@ from envharness.core.types import (
     TaskSummary,
 )
 from envharness.layers.budget import Budget
+from envharness.layers.hints import Hints
 from envharness.layers.link import Link
+from envharness.layers.mask import Mask
+from envharness.layers.mishaps import Mishaps
 from envharness.layers.rules import Rules
+from envharness.layers.second_agent import SecondAgent
+from envharness.layers.sequel import Sequel
 from envharness.layers.setup import Setup
+from envharness.layers.shaping import Shaping
 
 # The paper's names.
 Stage, Contract, Chain = Setup, Rules, Link
@@ -39,15 +45,21 @@ __all__ = [
     "EnvResetResponse",
     "EnvResponse",
     "EvaluationResult",
+    "Hints",
     "Image",
     "Incomplete",
     "InputError",
     "Link",
+    "Mask",
+    "Mishaps",
     "Observation",
     "Rules",
     "RulesError",
+    "SecondAgent",
+    "Sequel",
     "Setup",
     "SetupError",
+    "Shaping",
     "Stage",
     "StepInfo",
     "TaskSummary",

@@ -94,7 +94,8 @@ def test_help_is_wound_back_once_for_groups_that_were_drawn_together_and_returns
     twin = again()
     curriculum.report(group, WON)
     curriculum.report(twin, WON)
-    assert head_start(harder := again()) == head_start(group) - 1
+    harder = again()
+    assert head_start(harder) == head_start(group) - 1
     curriculum.report(harder, LOST)
     assert again().layers == group.layers
 

@@ -122,7 +122,10 @@ def test_the_model_variable_fills_unset_roles(monkeypatch, variable, roles, expe
 def test_only_the_same_model_follows_the_policy_to_its_server():
     policy = {"model": "openai/m", "base_url": "http://127.0.0.1:1/v1"}
     assert parse_study({"env": "household", "policy": policy}).with_models().designer.base_url == policy["base_url"]
-    assert parse_study({"env": "household", "policy": policy, "designer": "openai/n"}).with_models().designer.base_url is None
+    assert (
+        parse_study({"env": "household", "policy": policy, "designer": "openai/n"}).with_models().designer.base_url
+        is None
+    )
 
 
 CORPUS = """

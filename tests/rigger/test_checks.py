@@ -12,8 +12,8 @@ from envharness import Study, run_study
 from envharness.core.binding import Task
 from envharness.core.tools import parse_action
 from envharness.evaluation.results import candidates
+from envharness.rigger.candidate import Candidate
 from envharness.rigger.checks import check_candidate
-from envharness.rigger.records import Candidate
 from envharness.rollout.session import Session
 
 WORLDS = Path(worlds_for_checks.__file__)

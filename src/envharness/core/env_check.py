@@ -33,7 +33,8 @@ _FAULTS = {
     "misfit": "{}() does not fit the tools: {}. List Actions, or text for an only tool's argument.",
     "ids": "list_tasks() gives duplicate tasks: {}. Give each its own instance_id and task_idx, across all splits.",
     "untrained": "list_tasks() has no training task, so nothing was played. Give some tasks split='train'.",
-    "random": "{} is not deterministic: {}. Draw from random.Random(seed), and let reset clear the last episode.",
+    "random": "{} is not deterministic: {}. Draw from random.Random(seed), and let reset clear the last episode. "
+    "If it cannot be, as on a live server, let deterministic() return False.",
     "seed": "reset() ignores its seed: seeds {} all give the same task. Let the seed pick the task.",
     "idle": "A task is won by doing nothing: evaluate() succeeds straight after reset(). Start each task unsolved.",
     "gold": "The gold solution does not win. Give actions that win from the task's start, or None.",
@@ -71,6 +72,7 @@ class _Checker:
         self.subject, self.options, self.task = subject, options, TaskSummary(task_idx=0)
         self.layers = _parts_of(subject)[:-1]
         self.pinned = any(isinstance(layer, Bound) and layer.task for layer in self.layers)
+        self.may_vary = False
         self.problems: dict[tuple[str, ...], str] = {}
 
     def note(self, kind: str, *details: str) -> None:
@@ -124,6 +126,7 @@ class _Checker:
     def check_task(self) -> None:
         with self.opened() as env:
             start = self.start(env)
+            self.may_vary = not _call(env, "deterministic")
             self.shown(env, "env_state_schema")
             with self.noting():
                 if _call(env, "evaluate").success:
@@ -134,7 +137,8 @@ class _Checker:
                 gold = _actions(env, "gold_solution")
                 actions, trace = self.play(env, gold or _probes(env))
             # Under layers the base's gold is only a way to move: they are free to spoil it.
-            if gold and all(isinstance(layer, Bound) for layer in self.layers) and not _call(env, "evaluate").success:
+            bare = all(isinstance(layer, Bound) for layer in self.layers)
+            if gold and bare and not self.may_vary and not _call(env, "evaluate").success:
                 self.note("gold")
             repeats = repeats and self.agree("reset() after an episode", start, self.start(env))
         with self.opened() as env:
@@ -202,6 +206,8 @@ class _Checker:
         return {}
 
     def agree(self, what: str, first: list[_Facts], second: list[_Facts]) -> bool:
+        if self.may_vary:
+            return False
         if difference := _difference(first, second):
             self.note("random", what, difference)
         return not difference

@@ -30,13 +30,19 @@ class GoldReport:
 def bridge_problems(prepared: Prepared) -> list[str]:
     env, train = prepared.study.env, prepared.splits.train
     problems = check_env(env.name, env.options, seeds=[task.seed for task in train[:_TASKS_CHECKED]])
-    if problems or prepared.study.policy.model != "linear":
+    if problems or not train:
         return problems
     try:
-        if read_brief(train[0]).admissible is None:
-            prepared.notes.append(f"{env.name} lists no admissible actions, so `linear` cannot play it. Set $MODEL.")
+        brief = read_brief(train[0])
     except Fault as fault:
         return [f"The task '{train[0].id}' does not start: {fault.cause}"]
+    if brief.admissible is None and prepared.study.policy.model == "linear":
+        prepared.notes.append(f"{env.name} lists no admissible actions, so `linear` cannot play it. Set $MODEL.")
+    if not brief.deterministic:
+        prepared.notes.append(
+            f"{env.name} is not deterministic. Rules work as usual, a Setup that fails to replay leaves its episode "
+            "unscored, and a witness shows only that a task can be won."
+        )
     return []
 
 

@@ -1,6 +1,6 @@
 """Environments and episodes that were made elsewhere: by another run, or by another method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,16 @@ def practice_from(checkpoint: dict[str, Any]) -> Practice:
     return Practice(task, layers, str(metadata.get("change", "")))
 
 
+def _pinned(checkpoint: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The bridge and task of each base, a chain's later parts included."""
+    if not checkpoint["env"].get("task"):
+        raise InputError('A part of the chain pins no task. Give its `env` a "task": {"id": "…", "seed": 0}.')
+    yield checkpoint["env"]["type"], checkpoint["env"]["task"]
+    for layer in checkpoint.get("harnesses", ()):
+        for part in layer["state"]["parts"] if layer["type"] == "link" else ():
+            yield from _pinned(part)
+
+
 def _episode_from(row: dict[str, Any]) -> Episode:
     try:
         given = _OutsideEpisode.model_validate(row)
@@ -74,15 +84,17 @@ def read_outside_arm(path: Path, held_out: Sequence[Task]) -> Material:
     for line, row in json_lines(path):
         try:
             if "schema_version" in row or "harnesses" in row:
-                environments.append(practice := practice_from(row))
-                name, leaks = practice.task.id, (practice.task.bridge, practice.task.seed) in seeds
+                environments.append(practice_from(row))
+                leaks = [
+                    task["id"] for bridge, task in _pinned(row) if task["id"] in ids or (bridge, task["seed"]) in seeds
+                ]
             else:
                 episode = _episode_from(row)
                 groups.setdefault((episode.task, episode.layers), []).append(episode)
-                name, leaks = episode.task, False
-            if leaks or name in ids:
+                leaks = [episode.task] if episode.task in ids else []
+            if leaks:
                 raise InputError(
-                    f"The task '{name}' is held out in this study, so the arm would overlap the test split."
+                    f"The task '{leaks[0]}' is held out in this study, so the arm would overlap the test split."
                 )
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None

@@ -105,11 +105,11 @@ class Roles:
     def designer(self, objective: Objective) -> Designer:
         settings = self._study.designer
         if settings.candidates:
-            return FileDesigner(read_candidates(Path(settings.candidates)), self._engine)
+            return FileDesigner(read_candidates(Path(settings.candidates)), self._engine, self._splits.train)
         if settings.model == "search":
             from envharness.rigger.designers.search import SearchDesigner
 
-            return SearchDesigner(self._engine)
+            return SearchDesigner(self._engine, settings.chains)
         from envharness.rigger.designers.language_model import ModelDesigner  # loads the sandbox
 
         reads = self._study.policy.model != "linear"

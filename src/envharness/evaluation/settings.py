@@ -15,7 +15,7 @@ from envharness.rollout.settings import Backend, Limits
 
 MAX_TASKS = 1_000_000
 Selection = Annotated[StrictInt, Field(ge=0, le=MAX_TASKS)] | list[StrictInt | str] | Literal["all"]
-Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "gold_prefix", "paced"]
+Arm = Literal["none", "original", "in_band", "rigged", "setups", "rules", "chains", "unchained", "gold_prefix", "paced"]
 PAPER_ROLLOUTS = {"observe": 5, "validate": 5, "attempts": 5, "stopping": "fixed"}
 _ROLES = ("policy", "designer", "learner")
 

@@ -50,6 +50,7 @@ class Workbench:
             round=number,
             label=round_label(repeat, number),
             earlier=earlier,
+            chains=prepared.study.designer.chains,
         )
         results = await rigger.run(prepared.splits.train, diagnose_only=prepared.command == "diagnose")
         if repeat == number == 1 and 0 < len(rigger.alike) == sum(result.observed.scored > 0 for result in results):

@@ -122,10 +122,12 @@ class _Transition(BaseModel):
 class SandboxedHooks:
     """Generated source."""
 
-    def __init__(self, program: Program, seed: int, calls: Sequence[str] = ()) -> None:
+    def __init__(
+        self, program: Program, seed: int, calls: Sequence[str] = (), facts: dict[str, Any] | None = None
+    ) -> None:
         from envharness.sandbox.hooks import SandboxedEpisode  # loads the interpreter
 
-        self.defined, self._program = program.hooks, program
+        self.defined, self._program, self._facts = program.hooks, program, facts
         self._episode = SandboxedEpisode(program, seed, calls)
 
     def before(self, action: Action, state: GetState) -> Action | Blocked:
@@ -153,7 +155,8 @@ class SandboxedHooks:
         return _parse(Observation, answer)
 
     def save(self) -> dict[str, Any]:
-        return {"seed": self._episode.seed, "calls": self._episode.calls}
+        facts = {} if self._facts is None else {"facts": self._facts}
+        return {"seed": self._episode.seed, "calls": self._episode.calls, **facts}
 
     def release(self) -> None:
         self._episode.release()
@@ -162,6 +165,8 @@ class SandboxedHooks:
         reads = [self._program.reads[hook] for hook in hooks]
         names = None if None in reads else sorted({name for read in reads for name in read or ()})
         fields = {} if names == [] else _fields(state(), names)
+        if self._facts is not None:
+            fields["extras"] = {**(fields.get("extras") or {}), "facts": self._facts}
         seed = self._episode.seed * 1_000_003 + len(self._episode.calls)
         encoded = {name: for_sandbox(value) for name, value in fields.items() if not _is_json(value)}
         request = {

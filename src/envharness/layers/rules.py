@@ -13,11 +13,11 @@ from envharness.core.types import Action, Blocked, EnvResetResponse, EnvResponse
 from envharness.layers._hooks import Hooks, LocalHooks, SandboxedHooks
 from envharness.layers._notes import restore_notes, save_notes
 from envharness.layers._typed import for_checkpoint, from_checkpoint
+from envharness.layers._verdicts import VERDICT_KEYS
 from envharness.sandbox.source import translate
 
 _INNER = "<inner>"
 _SAVED_KEYS = ("rules_code", "arguments", "notes", "episode")
-_VERDICT_KEYS = ("success", "is_success", "won")  # where trainers look in `info` for who won
 
 
 @dataclass
@@ -47,6 +47,7 @@ class Rules(EnvHarness):
     rules_code: str | None = None
     _rules_hooks: Hooks | None = None
     _rules_view: _View | None = None
+    _rules_facts: dict[str, Any] | None = None
     _rules_arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -101,8 +102,8 @@ class Rules(EnvHarness):
             terminated=raw.terminated or shaped.terminated,
             truncated=raw.truncated or shaped.truncated,
             info={
-                **{name: value for name, value in shaped.info.items() if name not in _VERDICT_KEYS},
-                **{name: raw.info[name] for name in _VERDICT_KEYS if name in raw.info},
+                **{name: value for name, value in shaped.info.items() if name not in VERDICT_KEYS},
+                **{name: raw.info[name] for name in VERDICT_KEYS if name in raw.info},
                 "base_reward": raw.info.get("base_reward", raw.reward),
             },
         )
@@ -131,6 +132,14 @@ class Rules(EnvHarness):
         self.inner.notify_replay_complete()
         self._rules_view = None
 
+    def pose_goal(self, goal: str) -> None:
+        self.inner.pose_goal(goal)
+        self._rules_view = None
+
+    def receive_facts(self, facts: dict[str, Any]) -> None:
+        self._rules_facts = facts
+        self.inner.receive_facts(facts)
+
     def close(self) -> None:
         if self._rules_hooks is not None:
             self._rules_hooks.release()
@@ -138,9 +147,9 @@ class Rules(EnvHarness):
 
     def _new_hooks(self, seed: int | None) -> Hooks:
         if self.rules_code is None:
-            return LocalHooks(self, {})
+            return LocalHooks(self, {} if self._rules_facts is None else {"facts": self._rules_facts})
         # The source is in the seed so that two noisy layers of one stack do not act in step.
-        return SandboxedHooks(translate(self.rules_code), derive_seed(seed, self.rules_code))
+        return SandboxedHooks(translate(self.rules_code), derive_seed(seed, self.rules_code), facts=self._rules_facts)
 
     def _episode_hooks(self) -> Hooks:
         if self._rules_hooks is None:  # wrapped around an episode that was already under way

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from envharness.core.data import content_id
 from envharness.core.errors import InputError
+from envharness.core.types import Action, Observation
 from envharness.policies.features import SIZE, Situation
 from envharness.policies.protocol import Move, View, goal_of
 from envharness.store.episode import Episode
@@ -82,32 +83,63 @@ Decision = tuple[NDArray[np.intp], int]
 """The features of each choice, and which was taken."""
 
 
+class _Memory:
+    """A situation for each task of a chain."""
+
+    def __init__(self, goal: str, already_done: Sequence[str]) -> None:
+        self.now = Situation(goal, already_done)
+        self._tasks = {("task 1", goal): self.now}
+
+    def turn_to(self, task: str, goal: str) -> None:
+        self.now = self._tasks.setdefault((task, goal), Situation(goal))
+
+
 class LinearPlayer:
     def __init__(self, policy: LinearPolicy, seed: int) -> None:
         self._policy, self._random = policy, random.Random(seed)
-        self._situation: Situation | None = None
+        self._memory: _Memory | None = None
 
     async def act(self, view: View) -> Move:
-        if self._situation is None:
-            self._situation = Situation(goal_of(view), view.data.get("replayed", ()))
+        return self.choose(view)
+
+    def choose(self, view: View) -> Move:
+        if self._memory is None:
+            self._memory = _Memory(goal_of(view), view.data.get("replayed", ()))
+        if view.handover:
+            self._memory.turn_to(view.handover, goal_of(view))
         if not view.admissible:
             return Move(None, "No action is admissible.")
-        odds = self._policy.probabilities(self._situation.indices(view.text, view.admissible))
+        odds = self._policy.probabilities(self._memory.now.indices(view.text, view.admissible))
         (action,) = self._random.choices(view.admissible, odds.tolist())
-        self._situation.note(action)
+        self._memory.now.note(action)
         return Move(action, choices=view.admissible)
 
     def close(self) -> None:
         pass
 
 
+class LinearAgent:
+    """Saved weights in the form of a user's agent, as a `SecondAgent` takes it."""
+
+    def __init__(self, weights: str, temperature: float = 1.0) -> None:
+        self._policy = LinearPolicy.load(weights, temperature)
+
+    def reset(self, seed: int) -> None:
+        self._player = LinearPlayer(self._policy, seed)
+
+    def act(self, observation: Observation, admissible: list[str] | None) -> Action | str | None:
+        return self._player.choose(View(observation.text, observation.data, admissible=admissible)).action
+
+
 def decisions(episode: Episode) -> Iterator[Decision]:
     """Each choice of a recorded episode, with the features that the policy saw at the time."""
-    situation, observation = Situation(episode.goal or episode.start, episode.replayed), episode.start
+    memory, observation = _Memory(episode.goal or episode.start, episode.replayed), episode.start
     for step in episode.steps:
         if step.choices and step.text in step.choices:
-            yield situation.indices(observation, step.choices), step.choices.index(step.text)
-            situation.note(step.text)
+            yield memory.now.indices(observation, step.choices), step.choices.index(step.text)
+            memory.now.note(step.text)
+        if step.handover:
+            memory.turn_to(step.handover, step.goal)
         observation = step.observation
 
 

@@ -15,6 +15,8 @@ ARMS = {
     "rigged": "practice in the rigged environments",
     "setups": "practice in those with only a Setup",
     "rules": "practice in those with only Rules",
+    "chains": "practice in the chains alone",
+    "unchained": "practice in those that are no chains",
     "gold_prefix": "starts part-way through gold solutions",
     "paced": "the original tasks under step caps",
 }

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from envharness.core.binding import Task
-from envharness.rigger.records import Candidate, Spend, TaskResult
+from envharness.rigger.candidate import Candidate
+from envharness.rigger.records import Spend, TaskResult
 from envharness.rollout.plan import Layers
 from envharness.rollout.scripted import gold_actions, replay
 

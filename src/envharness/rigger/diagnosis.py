@@ -35,6 +35,10 @@ class Counts:
     def loops(self) -> bool:
         return self.looped.total() > _NOTABLE_SHARE * self.steps
 
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.losses) and all(episode.stop_reason == StopReason.TERMINATED for episode in self.losses)
+
     def only_in_wins(self) -> list[str]:
         if not (self.wins and self.losses):
             return []
@@ -70,7 +74,7 @@ class Counts:
             return f"Loses when it misses '{shorten(decisive[0], 60)}'."
         if self.loops:
             return f"Loops on {_top(self.looped, 1)}."
-        if all(episode.stop_reason == StopReason.TERMINATED for episode in self.losses):
+        if self.stops_early:
             return "Ends the episode with the task not done."
         return "Runs out of steps."
 

@@ -7,29 +7,9 @@ from pydantic import BaseModel, Field
 
 from envharness.core.binding import Task
 from envharness.core.checkpoint import Checkpoint, pinned_checkpoint
-from envharness.core.types import Action
+from envharness.rigger.candidate import Candidate
 from envharness.rigger.objectives import Direction
-from envharness.rollout.plan import Layers
 from envharness.store.episode import Episode
-
-
-class Candidate(BaseModel):
-    rules_code: str = ""
-    in_env_actions: list[Action] = Field(default_factory=list)
-    narrate: bool = False
-    """The policy is told of the Setup's actions, as if it had taken them."""
-    change: str = ""
-    """In a sentence, by the designer."""
-
-    def setup_layers(self) -> Layers:
-        if not self.in_env_actions:
-            return ()
-        actions = [action.model_dump(mode="json") for action in self.in_env_actions]
-        return ({"type": "setup", "state": {"actions": actions, **({"narrate": True} if self.narrate else {})}},)
-
-    def layers(self) -> Layers:
-        rules = ({"type": "rules", "state": {"rules_code": self.rules_code}},) if self.rules_code.strip() else ()
-        return self.setup_layers() + rules
 
 
 class Tally(BaseModel):
@@ -71,6 +51,8 @@ class Witness(BaseModel):
     episode: str
     actions: list[dict[str, Any]]
     """As they reached the base environment. They win on a bare copy of it."""
+    parts: dict[str, list[dict[str, Any]]] = Field(default_factory=dict)
+    """The same for each other task that a chain went through, by its id."""
 
 
 class Attempt(BaseModel):

@@ -16,6 +16,8 @@ class DesignerSettings(ModelSettings):
     """A JSON Lines file of candidates to try in order, in place of a designer."""
     variants: bool | None = None
     """Also write for tasks that are on target as they are. Default: only with `instructions` or `candidates`."""
+    chains: bool | Literal["only"] = True
+    """Whether candidates may join tasks. With `only`, they must."""
     context_tokens: int = Field(default=24_000, ge=1000)
     """Transcripts are cut so that a prompt takes about this much, and further if the model refuses it."""
 

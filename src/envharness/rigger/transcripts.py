@@ -35,6 +35,7 @@ def _course(episode: Episode) -> tuple[object, ...]:
 def transcript(episode: Episode, chars: int, *, with_start: bool = True) -> str:
     """Long answers are cut first, then the middle of the episode."""
     heading = f"--- {'WIN' if episode.won else 'LOSS'} in {len(episode.steps)} steps ({episode.stop_reason.value})"
+    heading += _by_part(episode.metrics.get("parts"))
     opening = [heading, shorten(episode.start, max(chars // 2, 200)) if with_start else "(the same start)"]
     room, numbered = chars - sum(map(len, opening)), list(enumerate(episode.steps, 1))
     for limit in _ANSWER_LIMITS:
@@ -48,6 +49,13 @@ def transcript(episode: Episode, chars: int, *, with_start: bool = True) -> str:
     return "\n".join(opening + lines)
 
 
+def _by_part(verdicts: object) -> str:
+    if not (isinstance(verdicts, list) and all(one is None or isinstance(one, dict) for one in verdicts)):
+        return ""
+    said = ["not reached" if one is None else "passed" if one.get("success") else "not passed" for one in verdicts]
+    return "".join(f"; part {number} {verdict}" for number, verdict in enumerate(said, 1))
+
+
 def _lines(steps: Sequence[tuple[int, Step]], limit: int) -> list[str]:
     first_seen: dict[str, int] = {}
     lines = []
@@ -56,5 +64,6 @@ def _lines(steps: Sequence[tuple[int, Step]], limit: int) -> list[str]:
         repeated = earlier != number and len(step.observation) > 60
         answer = f"(as at step {earlier})" if repeated else shorten(step.observation, limit).replace("\n", "\n   ")
         action = shorten(step.text or f"(no action) {step.said}", limit)
-        lines.append(f"{number}> {action}{' [invalid]' if step.invalid else ''}\n   {answer}")
+        moved = f"\n   (now on {step.handover}: {shorten(step.goal, 200)})" if step.handover else ""
+        lines.append(f"{number}> {action}{' [invalid]' if step.invalid else ''}\n   {answer}{moved}")
     return lines

@@ -6,9 +6,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from envharness.core.binding import Task
+from envharness.rigger.candidate import Candidate
+from envharness.rigger.designers.brief import brief_of
 from envharness.rigger.objectives import Objective
-from envharness.rigger.records import Attempt, Candidate, Tally, Witness
+from envharness.rigger.records import Attempt, Tally, Witness
 from envharness.rollout.engine import Engine
+from envharness.rollout.plan import Layers
 from envharness.rollout.scripted import replay
 from envharness.store.episode import Episode, StopReason
 
@@ -17,6 +20,7 @@ Play = Callable[[Iterable[int]], Awaitable[list[Episode]]]
 
 _BOOL = TypeAdapter(bool)
 _WITNESSES_TRIED = 3
+_REPLAYS_IF_RANDOM = 8
 
 
 async def validate(
@@ -24,11 +28,11 @@ async def validate(
 ) -> tuple[Attempt, list[Episode]]:
     played: list[Episode] = []
     scored: list[Episode] = []
-    problem = None
+    problem, deterministic = None, (await brief_of(engine, task)).deterministic
     while not problem and (more := objective.more_rollouts(scored)) > 0:
         played += await play(range(len(played), len(played) + more))
         scored = [episode for episode in played if episode.scored]
-        problem = _cannot_be_scored(played, objective.rollouts.most_to_validate)
+        problem = _cannot_be_scored(played, objective.rollouts.most_to_validate, deterministic)
     attempt = Attempt(
         candidate=candidate,
         tally=Tally.of(played),
@@ -40,9 +44,15 @@ async def validate(
         attempt.reason = problem
     elif candidate.rules_code.strip() and not any(episode.touched for episode in scored):
         attempt.reason = f"The rules never came into play in {len(scored)} rollouts."
+    elif candidate.ready_layers.keys() - {"budget", "shaping"} and not any(episode.touched for episode in scored):
+        attempt.reason = f"The layers never came into play in {len(scored)} rollouts."
+    elif "second_agent" in candidate.ready_layers and (unfair := await _decided_by_second_agent(engine, task, scored)):
+        attempt.reason = unfair
     elif miss := objective.refusal(scored):
         attempt.reason, attempt.needs = miss.why, miss.direction
-    elif witness := await find_witness(engine, task, scored):
+    elif candidate.is_chained and any(one.won and not any(step.handover for step in one.steps) for one in scored):
+        attempt.reason = "The policy won without meeting a second task. Every way to win must lead through one."
+    elif witness := await find_witness(engine, task, scored, candidate):
         attempt.decision, attempt.witness, attempt.tally.on_target = "accepted", witness, True
         attempt.reason = f"On target: the policy won {attempt.tally.wins} of {attempt.tally.scored}."
     else:
@@ -50,22 +60,45 @@ async def validate(
     return attempt, played
 
 
-def _cannot_be_scored(played: Sequence[Episode], most: int) -> str | None:
+def _cannot_be_scored(played: Sequence[Episode], most: int, deterministic: bool) -> str | None:
     unscored = [episode for episode in played if not episode.scored]
+    broken = (StopReason.RULES_ERROR, StopReason.SETUP_ERROR) if deterministic else (StopReason.RULES_ERROR,)
     for episode in unscored:
-        if episode.stop_reason in (StopReason.RULES_ERROR, StopReason.SETUP_ERROR):
+        if episode.stop_reason in broken:
             return f"It broke in a rollout. {episode.cause}"
     return f"{len(unscored)} rollouts could not be scored: {unscored[0].cause}" if len(unscored) >= most else None
 
 
-async def find_witness(engine: Engine, task: Task, episodes: Sequence[Episode]) -> Witness | None:
-    wins = sorted((episode for episode in episodes if episode.won), key=lambda episode: len(episode.steps))
-    for episode in wins[:_WITNESSES_TRIED]:
-        actions = episode.base_actions()
-        if await engine.remembered(_BOOL, episode.id, wins_on_bare_task, task, actions):
-            return Witness(episode=episode.id, actions=actions)
+async def _decided_by_second_agent(engine: Engine, task: Task, episodes: Sequence[Episode]) -> str | None:
+    for episode in episodes:
+        if not episode.won:
+            if episode.stop_reason == StopReason.TERMINATED and len(episode.steps[-1].base) > 1:
+                return "The second agent ended an episode, so the policy lost by no fault of its own."
+            continue
+        # Within a step, the policy's action reaches the base first.
+        theirs = [base.action for base in [*episode.setup, *(base for step in episode.steps for base in step.base[1:])]]
+        if await engine.remembered(_BOOL, ("second agent", episode.id), wins_on_bare_task, task, theirs):
+            return "The second agent's actions alone win the task, so the policy did nothing for its win."
     return None
 
 
-def wins_on_bare_task(task: Task, actions: list[dict[str, Any]]) -> bool:
-    return replay(task, (), actions).won
+async def find_witness(
+    engine: Engine, task: Task, episodes: Sequence[Episode], candidate: Candidate | None = None
+) -> Witness | None:
+    """A win whose actions win again under no layer, but for a Sequel, which only poses the second goal."""
+    wins = sorted((episode for episode in episodes if episode.won), key=lambda episode: len(episode.steps))
+    sequel = candidate.ready("sequel") if candidate else ()
+    partners = candidate.chain.partners if candidate and candidate.chain else []
+    for episode in wins[:_WITNESSES_TRIED]:
+        actions = episode.base_actions()
+        parts = {partner.id: sent for partner in partners if (sent := episode.base_actions(partner.id))}
+        proofs = [(task, actions, sequel), *((one, parts[one.id], ()) for one in partners if one.id in parts)]
+        if all([await engine.remembered(_BOOL, (episode.id, one[0].id), wins_on_bare_task, *one) for one in proofs]):
+            return Witness(episode=episode.id, actions=actions, parts=parts)
+    return None
+
+
+def wins_on_bare_task(task: Task, actions: list[dict[str, Any]], sequel: Layers = ()) -> bool:
+    first = replay(task, sequel, actions)
+    again = range(0 if first.deterministic else _REPLAYS_IF_RANDOM - 1)
+    return first.won or any(replay(task, sequel, actions).won for _ in again)

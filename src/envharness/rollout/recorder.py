@@ -21,7 +21,8 @@ class Recorder(EnvHarness):
         got = clean_data(action)  # now, because a tool may edit its arguments
         response = self.inner.step(action)
         gave = clean_text(response.observation.text)
-        (self._main or self).steps.append(BaseStep(got, gave, finite(response.reward), self._part))
+        target = clean_text(target) if isinstance(target := response.info.get("target"), str) else None
+        (self._main or self).steps.append(BaseStep(got, gave, finite(response.reward), self._part, target))
         return response
 
     def take(self) -> list[BaseStep]:

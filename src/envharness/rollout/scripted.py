@@ -25,6 +25,7 @@ class Trace:
     touched: bool
     ended: bool
     won: bool
+    deterministic: bool
 
     @property
     def start(self) -> View:
@@ -47,7 +48,7 @@ def replay(task: Task, layers: Layers, actions: Sequence[Action | str | dict[str
             if ended := turn.ended is not None:
                 break
         touched = start.touched or any(step.touched for step in steps)
-        return Trace(views, steps, touched, ended, session.verdict().success)
+        return Trace(views, steps, touched, ended, session.verdict().success, session.env.deterministic())
 
 
 def gold_actions(task: Task) -> list[str] | None:

@@ -38,6 +38,8 @@ class BaseStep:
     reward: float
     part: str = ""
     """In a chain, the task that it went to; empty for the episode's own."""
+    target: str | None = None
+    """What the action was aimed at, if the bridge says so, such as a page's element."""
 
 
 @dataclass(slots=True)

@@ -107,7 +107,8 @@ def _made(options: Options) -> gymnasium.Env[Any, Any]:
 @functools.cache
 def _renders_text(name: str, arguments: str) -> bool:
     with gymnasium.make(name, **json.loads(arguments)) as env:
-        return "ansi" in env.metadata.get("render_modes", ())
+        modes = env.metadata.get("render_modes", ())
+    return "ansi" in modes
 
 
 def _action_names(options: Options, space: gymnasium.Space[Any]) -> dict[str, int] | None:

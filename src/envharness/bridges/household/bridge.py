@@ -7,10 +7,10 @@ from pydantic import BaseModel, NonNegativeInt
 
 from envharness.bridges.household.solver import solve
 from envharness.bridges.household.state import SCHEMA, HouseholdState, snapshot
-from envharness.bridges.household.tasks import TEST_TASKS, TRAIN_TASKS, chore_for, split_of
+from envharness.bridges.household.tasks import TEST_TASKS, TRAIN_TASKS, chore_for, further_goals, split_of
 from envharness.bridges.household.world import World
 from envharness.core.env import ActionableEnv
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, suggestion
 from envharness.core.registry import register_env
 from envharness.core.tools import Tool
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, TaskSummary
@@ -112,7 +112,9 @@ class Household(ActionableEnv):
         saved = validated(_Saved, state, "Bad household state:")
         env.reset(saved.seed)
         for command in saved.commands:
-            if env._world.do(command) is None:
+            if env._world.won and command in env.further_goals():
+                env.pose_goal(command)
+            elif env._world.do(command) is None:
                 raise InputError(f"Bad household state: task {saved.seed} refuses the saved command {command!r}.")
         env._text, env._step_count = saved.text or env._world.briefing(), saved.step_count
         return env
@@ -141,6 +143,17 @@ class Household(ActionableEnv):
 
     def gold_solution(self) -> list[str]:
         return solve(self._world.chore)
+
+    def further_goals(self) -> list[str]:
+        return [text for text, goal in further_goals(self._world.chore).items() if goal not in self._world.goals]
+
+    def pose_goal(self, goal: str) -> None:
+        if not self._world.won:
+            raise InputError("The household poses a further goal only once its task is won.")
+        if goal not in self.further_goals():
+            raise InputError(f"This room has no further goal {goal!r}. {suggestion(goal, self.further_goals())}")
+        self._world.pose(further_goals(self._world.chore)[goal])
+        self._goal, self._text = goal, self._world.briefing()
 
     def preflight(self, options: dict[str, Any]) -> list[str]:
         _refuse_options(options)

@@ -47,7 +47,7 @@ class HouseholdState:
 
 
 def snapshot(world: World, step_count: int) -> HouseholdState:
-    chore, goal = world.chore, world.chore.goal
+    chore, goal = world.chore, world.goals[-1]
     return HouseholdState(
         goal=goal.sentence(),
         task_type=chore.task_type,

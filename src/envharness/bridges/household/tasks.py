@@ -79,6 +79,15 @@ def chore_for(seed: int) -> Chore:
     return Chore(seed, task_type, room.name, goal, contents, lamp_at)
 
 
+def further_goals(chore: Chore) -> dict[str, Goal]:
+    """By their sentences: each other kind of thing, to each kind of place that holds none of it at the start."""
+    present = {(kind_of(thing), kind_of(place)) for place, held in chore.contents for thing in held}
+    things = sorted({thing for thing, _ in present} - {chore.goal.object_kind})
+    places = sorted({kind_of(place) for place, _ in chore.contents})
+    goals = [Goal(thing, place, None, 1) for thing in things for place in places if (thing, place) not in present]
+    return {goal.sentence(): goal for goal in goals}
+
+
 def _layout(rng: random.Random, room: Room, split: str) -> list[str]:
     """A layout's own checksum assigns it to a split, so no seed, however large, trains on a held-out one."""
     while True:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from envharness.bridges.household.catalog import CLOSABLE, COOL, HEAT, LAMP, TREATMENT_AT, kind_of, preposition
-from envharness.bridges.household.tasks import Chore
+from envharness.bridges.household.tasks import Chore, Goal
 
 _OPPOSITE = {HEAT.condition: COOL.condition, COOL.condition: HEAT.condition}
 
@@ -14,6 +14,8 @@ _Effect = tuple[Callable[..., str], tuple[str, ...]]
 class World:
     def __init__(self, chore: Chore) -> None:
         self.chore = chore
+        self.goals = [chore.goal]
+        """All must hold at once. The last is the one that was posed last."""
         self.contents = {name: list(held) for name, held in chore.contents}
         self.closed = {name: True for name in self.contents if kind_of(name) in CLOSABLE}
         self.conditions: dict[str, list[str]] = {}
@@ -23,7 +25,6 @@ class World:
         self.won = False
         self.history: list[str] = []
         self._walks: dict[str, _Effect] = {f"go to {name}": (World._go, (name,)) for name in self.contents}
-        self._destinations = [name for name in self.contents if kind_of(name) == chore.goal.destination_kind]
         self._effects = self._possible_effects()
 
     def commands(self) -> list[str]:
@@ -37,16 +38,25 @@ class World:
         effect, arguments = self._effects[command]
         outcome = effect(self, *arguments)
         self.history.append(command)
-        self.won = self._goal_holds()
-        self._effects = {} if self.won else self._possible_effects()
+        self._judge()
         return f"{outcome} The task is done." if self.won else outcome
+
+    def pose(self, goal: Goal) -> None:
+        self.goals.append(goal)
+        self.history.append(goal.sentence())
+        self._judge()
+
+    def _judge(self) -> None:
+        self.won = all(map(self._holds, self.goals))
+        self._effects = {} if self.won else self._possible_effects()
 
     def briefing(self) -> str:
         """Everything that a newcomer needs."""
         return (
             f"You are in a {self.chore.room}. It has: {', '.join(self.contents)}.\n"
             f"{self._look()} {self._inventory()}\n"
-            f"Your task: {self.chore.goal.sentence()}"
+            + "".join(f"This must still hold: {goal.sentence()}\n" for goal in self.goals[:-1])
+            + f"Your task: {self.goals[-1].sentence()}"
         )
 
     def _possible_effects(self) -> dict[str, _Effect]:
@@ -72,16 +82,14 @@ class World:
         effects["inventory"] = (World._inventory, ())
         return effects
 
-    def _goal_holds(self) -> bool:
-        goal = self.chore.goal
+    def _holds(self, goal: Goal) -> bool:
         if goal.destination_kind is None:
             in_the_light = self.lamp_on and self.location == self.chore.lamp_at
-            return in_the_light and self.holding is not None and self._is_wanted(self.holding)
-        placed = [thing for name in self._destinations for thing in self.contents[name] if self._is_wanted(thing)]
-        return len(placed) >= goal.count
+            return in_the_light and self.holding is not None and self._is_wanted(self.holding, goal)
+        places = [held for name, held in self.contents.items() if held and kind_of(name) == goal.destination_kind]
+        return sum(self._is_wanted(thing, goal) for held in places for thing in held) >= goal.count
 
-    def _is_wanted(self, thing: str) -> bool:
-        goal = self.chore.goal
+    def _is_wanted(self, thing: str, goal: Goal) -> bool:
         if kind_of(thing) != goal.object_kind:
             return False
         return goal.treatment is None or goal.treatment.condition in self.conditions.get(thing, ())

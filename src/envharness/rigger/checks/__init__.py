@@ -1,16 +1,18 @@
 """Rejecting a candidate without a rollout. Each reason is written for the designer."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from envharness.core.binding import Task
 from envharness.core.errors import RulesError
+from envharness.rigger.candidate import Candidate
+from envharness.rigger.checks.additions import breaks_or_plays, malformed, without_additions
 from envharness.rigger.checks.autoplay import plays_for_the_policy
 from envharness.rigger.checks.dead_ends import leaves_no_way
 from envharness.rigger.checks.evidence import Evidence
 from envharness.rigger.checks.giveaways import shows_the_answer
 from envharness.rigger.checks.luck import decided_by_luck, unrepeatable
 from envharness.rigger.checks.setups import bad_setup, inert_setup
-from envharness.rigger.records import Candidate
 from envharness.rollout.session import Fault
 from envharness.sandbox.source import HOOKS, translate
 from envharness.store.episode import StopReason
@@ -23,24 +25,43 @@ def check_candidate(
 ) -> str | None:
     """Why the candidate is rejected, or None. `recorded` is whether each observed episode won, and its actions."""
     has_rules = bool(candidate.rules_code.strip())
-    if not candidate.layers():
+    if not (has_rules or candidate.in_env_actions or candidate.chain or candidate.ready_layers):
         return "The candidate changes nothing: it has neither Setup actions nor rules."
     if len(candidate.in_env_actions) > MAX_SETUP_ACTIONS:
         return f"The Setup has {len(candidate.in_env_actions):,} actions; the limit is {MAX_SETUP_ACTIONS:,}."
+    if [layer["type"] for layer in candidate.layers()] == ["shaping"]:
+        return "Shaping alone changes nothing that the policy sees, and no verdict. Add it to another change."
     try:
         if has_rules and not translate(candidate.rules_code).hooks:
             return f"The rules change nothing: they define none of {', '.join(HOOKS)}."
-        evidence = Evidence(task, candidate, recorded, max_steps)
-        checks = [bad_setup] if candidate.in_env_actions else []
-        rule_checks = [unrepeatable, plays_for_the_policy, shows_the_answer, decided_by_luck, leaves_no_way]
-        checks += [*rule_checks, _inert_rules] if has_rules else [inert_setup]
-        return next(filter(None, (check(evidence) for check in checks)), None)
+        whole = Evidence(task, candidate, recorded, max_steps)
+        has_additions = bool(candidate.chain or candidate.ready_layers)
+        if has_additions and (problem := malformed(whole)):
+            return problem
+        alone = Evidence(task, without_additions(candidate), recorded, max_steps)
+        problem = next(filter(None, (check(alone) for check in _checks_for(alone.candidate))), None)
+        return problem or (breaks_or_plays(whole) if has_additions else None)
     except RulesError as error:
         return str(error)
     except Fault as fault:
         if fault.reason in (StopReason.RULES_ERROR, StopReason.SETUP_ERROR):
             return fault.cause
         return f"The environment raised while the candidate was being checked: {fault.cause}"
+
+
+def _checks_for(candidate: Candidate) -> Sequence[Callable[[Evidence], str | None]]:
+    setup = [bad_setup] if candidate.in_env_actions else []
+    if candidate.rules_code.strip():
+        return [
+            *setup,
+            unrepeatable,
+            plays_for_the_policy,
+            shows_the_answer,
+            decided_by_luck,
+            leaves_no_way,
+            _inert_rules,
+        ]
+    return setup + [inert_setup] * len(setup) + [shows_the_answer] * ("hints" in candidate.ready_layers)
 
 
 def _inert_rules(evidence: Evidence) -> str | None:

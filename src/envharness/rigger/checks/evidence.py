@@ -8,7 +8,7 @@ from envharness.core.binding import Task
 from envharness.core.tools import ActionError, ToolSpec, action_text, parse_action
 from envharness.core.types import Action
 from envharness.policies.protocol import View
-from envharness.rigger.records import Candidate
+from envharness.rigger.candidate import Candidate
 from envharness.rollout.scripted import Trace, gold_actions, replay
 from envharness.sandbox.source import translate
 
@@ -67,7 +67,7 @@ class Evidence:
 
     @property
     def is_random(self) -> bool:
-        return translate(self.candidate.rules_code).may_draw_at_random
+        return bool(self.candidate.rules_code.strip()) and translate(self.candidate.rules_code).may_draw_at_random
 
     @property
     def seeds(self) -> range:

@@ -21,6 +21,8 @@ def unrepeatable(evidence: Evidence) -> str | None:
     def differs(first: Trace, second: Trace) -> bool:
         return (first.seen(), first.won) != (second.seen(), second.won)
 
+    if not evidence.without_rules([]).deterministic:
+        return None
     for actions in (evidence.solutions or evidence.recorded)[:1]:
         actions = actions[: evidence.max_steps]
         if differs(evidence.with_rules(actions), replay(evidence.task, evidence.layers, actions)) and not differs(

@@ -22,9 +22,12 @@ _REFUSAL = re.compile(
 
 def bad_setup(evidence: Evidence) -> str | None:
     actions = evidence.candidate.in_env_actions
-    if evidence.without_rules([]).won:  # raises if the environment itself refuses an action, or ends
+    start = evidence.without_rules([])  # raises if the environment itself refuses an action, or ends
+    if start.won:
         return "The Setup solves the task. Leave the rest of the task to the policy."
     steps = _played(evidence, actions).steps
+    if not start.deterministic:
+        return None  # each rollout's own replay is checked in place of what follows
     if _varies(evidence, actions):
         return "The Setup replays differently each time, so it is no fixed start. Avoid actions with random effects."
     for number, step in enumerate(steps[: len(actions)], 1):

@@ -4,8 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from envharness.rigger.candidate import Candidate
 from envharness.rigger.diagnosis import Counts
-from envharness.rigger.records import Candidate, TaskResult
+from envharness.rigger.partners import Partner
+from envharness.rigger.records import TaskResult
 from envharness.store.episode import Episode
 
 
@@ -29,6 +31,8 @@ class Case:
     """What was accepted for this task in the round before."""
     latest: list[Episode] = field(default_factory=list)
     """The rollouts of the latest candidate that had any."""
+    partners: list[Partner] = field(default_factory=list)
+    """The tasks that it may be chained to."""
 
 
 @dataclass(frozen=True)

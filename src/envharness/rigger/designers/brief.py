@@ -18,6 +18,8 @@ class Brief:
     state: str
     """At the start, as JSON."""
     admissible: list[str] | None
+    further_goals: list[str]
+    deterministic: bool
 
 
 _BRIEF = TypeAdapter(Brief)
@@ -27,9 +29,9 @@ def read_brief(task: Task) -> Brief:
     with Session(task) as session, as_faults():
         view = session.start(0).view
         schema, state = session.env.env_state_schema(), plain_json(session.env.get_env_state())
-        return Brief(
-            view.tools, schema if isinstance(schema, str) else plain_json(schema), shorten(state, 6000), view.admissible
-        )
+        schema = schema if isinstance(schema, str) else plain_json(schema)
+        goals, deterministic = session.env.further_goals(), session.env.deterministic()
+        return Brief(view.tools, schema, shorten(state, 6000), view.admissible, goals, deterministic)
 
 
 async def brief_of(engine: Engine, task: Task) -> Brief:

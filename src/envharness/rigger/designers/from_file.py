@@ -2,23 +2,57 @@
 
 import difflib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, StrictInt, ValidationError, field_validator, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from envharness.core.binding import Task
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, suggestion
 from envharness.core.files import json_lines
-from envharness.core.tools import ActionError, parse_action
+from envharness.core.tools import ActionError, ToolSpec, parse_action
 from envharness.core.types import Action
+from envharness.layers.link import Mode
+from envharness.rigger.candidate import Candidate, Chain
 from envharness.rigger.designers import Case, Unreadable, Withdrawal
 from envharness.rigger.designers.brief import brief_of
-from envharness.rigger.records import Candidate
 from envharness.rollout.engine import Engine
 
-_CONTENT_KEYS = ("rules_code", "in_env_actions")
+CONTENT_KEYS = ("rules_code", "in_env_actions", "ready_layers", "chain")
+
+
+class ChainRow(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    mode: Mode = "serial"
+    partners: list[str]
+    condition: str | None = None
+
+    @field_validator("partners", mode="before")
+    @classmethod
+    def _by_id(cls, given: Any) -> Any:
+        """An export holds whole tasks, of which only the id is trusted."""
+        return [one.get("id") if isinstance(one, dict) else one for one in given] if isinstance(given, list) else given
+
+    def among(self, tasks: Sequence[Task]) -> Chain:
+        known = {task.id: task for task in tasks}
+        for name in self.partners:
+            if name not in known:
+                raise InputError(
+                    f"The partner '{name}' is not among the training tasks on offer. {suggestion(name, known)}"
+                )
+        return Chain(mode=self.mode, partners=[known[name] for name in self.partners], condition=self.condition or "")
 
 
 class Row(BaseModel):
@@ -28,6 +62,8 @@ class Row(BaseModel):
     in_env_actions: list[Action | str] | None = None
     task: str | StrictInt | None = Field(default=None, validation_alias=AliasChoices("task", "task_idx"))
     narrate: bool = False
+    ready_layers: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    chain: ChainRow | None = None
     change: str = ""
 
     @model_validator(mode="before")
@@ -42,6 +78,17 @@ class Row(BaseModel):
         if not isinstance(actions, list):
             return actions
         return [json.dumps(action) if _is_loose_call(action) else action for action in actions]
+
+    def candidate(self, tools: Sequence[ToolSpec], partners: Sequence[Task]) -> Candidate:
+        """Raises `ActionError` or `InputError`."""
+        return Candidate(
+            rules_code=self.rules_code or "",
+            in_env_actions=[parse_action(action, tools) for action in self.in_env_actions or []],
+            narrate=self.narrate,
+            ready_layers=self.ready_layers,
+            chain=self.chain.among(partners) if self.chain else None,
+            change=self.change,
+        )
 
     def is_for(self, task: Task) -> bool:
         """By id, or by seed unless ids are numbers too, when one number could name two tasks."""
@@ -61,12 +108,12 @@ def read_candidates(path: Path) -> list[Row]:
 
 
 def _row(where: str, found: dict[str, Any]) -> Row:
-    missing = [key for key in (*_CONTENT_KEYS, "task", "narrate") if key not in found]
+    missing = [key for key in (*CONTENT_KEYS, "task", "narrate") if key not in found]
     for key in sorted(found.keys() - Row.model_fields.keys() - {"task_idx"}):
         if near := difflib.get_close_matches(key.lower(), missing, n=1, cutoff=0.72):
             raise InputError(f"{where}: unknown key '{key}'. Did you mean '{near[0]}'?")
-    if not any(key in found for key in _CONTENT_KEYS):
-        raise InputError(f"{where}: a candidate needs rules_code, in_env_actions or both.")
+    if not any(key in found for key in CONTENT_KEYS):
+        raise InputError(f"{where}: a candidate needs rules_code, in_env_actions, ready_layers or chain.")
     try:
         return Row.model_validate(found)
     except ValidationError as error:
@@ -79,6 +126,7 @@ def _row(where: str, found: dict[str, Any]) -> Row:
 class FileDesigner:
     rows: list[Row]
     engine: Engine
+    training: Sequence[Task]
     paid = False
     refines = False
 
@@ -93,8 +141,9 @@ class FileDesigner:
         number, row = rows[tried]
         tools = (await brief_of(self.engine, task)).tools
         try:
-            actions = [parse_action(action, tools) for action in row.in_env_actions or []]
+            candidate = row.candidate(tools, self.training)
         except ActionError as error:
             return Unreadable(f"Candidate {number} has an illegal Setup action. {error}")
-        change = row.change or f"Candidate {number} of the file."
-        return Candidate(rules_code=row.rules_code or "", in_env_actions=actions, narrate=row.narrate, change=change)
+        except InputError as error:
+            return Unreadable(f"Candidate {number}: {error}")
+        return candidate.model_copy(update={"change": row.change or f"Candidate {number} of the file."})

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from envharness.core.data import shorten
+from envharness.core.registry import layers
 from envharness.core.templates import render
 from envharness.core.tools import action_text, sole_argument
+from envharness.layers._ready import ReadyLayer
 from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request, RequestRefused
+from envharness.rigger.candidate import READY_LAYERS, Candidate
 from envharness.rigger.designers import Case, Unreadable, Withdrawal
 from envharness.rigger.designers.brief import Brief, brief_of
 from envharness.rigger.designers.replies import read_candidate, read_diagnosis
 from envharness.rigger.objectives import Objective
-from envharness.rigger.records import Candidate
 from envharness.rigger.settings import DesignerSettings
 from envharness.rigger.transcripts import transcripts
 from envharness.rollout.engine import Engine
@@ -42,10 +44,11 @@ class ModelDesigner:
     async def write(self, case: Case) -> Candidate | Withdrawal | Unreadable:
         brief = await brief_of(self.engine, case.result.task)
         try:
-            reply = await self._ask("write", case, lessons=await case.lessons())
+            partners = [(partner, await brief_of(self.engine, partner.task)) for partner in case.partners]
+            reply = await self._ask("write", case, lessons=await case.lessons(), partners=partners)
         except (ContextOverflow, RequestRefused) as error:
             return Withdrawal(f"The designer's model refused the prompt: {error}")
-        return read_candidate(reply, brief.tools)
+        return read_candidate(reply, brief.tools, [partner.task for partner in case.partners])
 
     async def _ask(self, step: str, case: Case, **more: Any) -> Reply:
         brief = await brief_of(self.engine, case.result.task)
@@ -76,6 +79,10 @@ class ModelDesigner:
             actions = "\n".join(action_text(action, brief.tools) for action in candidate.in_env_actions)
             parts = {"change": candidate.change, "setup": actions, "narrate": "yes" if candidate.narrate else ""}
             parts["rules"] = candidate.rules_code
+            parts["layers"] = json.dumps(candidate.ready_layers) if candidate.ready_layers else ""
+            if chain := candidate.chain:
+                written = chain.model_dump(exclude_defaults=True) | {"partners": [task.id for task in chain.partners]}
+                parts["chain"] = json.dumps(written)
             return "\n".join(f"<{name}>\n{shorten(text, 3000)}\n</{name}>" for name, text in parts.items() if text)
 
         sent = next((step.action for episode in case.observed for step in episode.steps if step.action), None)
@@ -91,4 +98,23 @@ class ModelDesigner:
             "max_steps": self.engine.max_steps,
             "sandbox": f"{DIALECT} {LIMITS}",
             "as_written": as_written,
+            "chains": self.settings.chains,
+            "ready_layers": [_described(name) for name in READY_LAYERS if self._is_on_offer(name, brief)],
+            "shorten": shorten,
         }
+
+    def _is_on_offer(self, layer: str, brief: Brief) -> bool:
+        if layer == "sequel":
+            return bool(self.settings.chains and brief.further_goals)
+        if layer == "second_agent":
+            return brief.admissible is not None or self.engine.env_model is not None
+        return self.policy_reads or layer != "hints"
+
+
+def _described(name: str) -> str:
+    layer = layers.resolve(name)
+    if not issubclass(layer, ReadyLayer):
+        return f"`{name}`: Caps the steps of the whole episode, a chain's parts together. Setting: max_steps."
+    fields = layer.settings_type.model_fields.items()
+    settings = "; ".join(f"{key} ({field.description})" for key, field in fields if field.description)
+    return f"`{name}`: {layer.__doc__} Settings: {settings}."

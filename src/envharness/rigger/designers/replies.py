@@ -3,15 +3,18 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import ValidationError
 
+from envharness.core.binding import Task
 from envharness.core.data import shorten
-from envharness.core.tools import ActionError, ToolSpec, json_object, parse_action
+from envharness.core.errors import InputError
+from envharness.core.tools import ActionError, ToolSpec, json_object
 from envharness.models.protocol import Reply
+from envharness.rigger.candidate import Candidate
 from envharness.rigger.designers import Unreadable, Withdrawal
-from envharness.rigger.designers.from_file import Row
-from envharness.rigger.records import Candidate
+from envharness.rigger.designers.from_file import CONTENT_KEYS, Row
 
 _FENCE = re.compile(r"\A\s*```\w*\n(.*?)\n?\s*```\s*\Z", re.DOTALL)
 _LIST_MARK = re.compile(r"^\s*(?:[-*>]|\d+[.)])\s+")
@@ -35,33 +38,42 @@ def read_diagnosis(reply: Reply, fallback: str) -> tuple[str, str]:
     return shorten(weakness, 400) or fallback, shorten((tagged("analysis", text) or "").strip(), 3000)
 
 
-def read_candidate(reply: Reply, tools: Sequence[ToolSpec]) -> Candidate | Withdrawal | Unreadable:
+def read_candidate(
+    reply: Reply, tools: Sequence[ToolSpec], partners: Sequence[Task] = ()
+) -> Candidate | Withdrawal | Unreadable:
     text = reply.message.content
     if reply.cut_off:
         return Unreadable("The reply was cut off at the output limit. Think less aloud, and write a shorter candidate.")
     body = tagged("candidate", text)
     try:
         if body is not None and text.rfind("<candidate>") < text.rfind("</candidate>"):
-            return _from_tags(body, tools)
+            return _from_tags(body, tools, partners)
         if (reason := tagged("withdraw", text)) is not None:
             return Withdrawal(shorten(reason.strip(), 400))
-        if (found := json_object(_unfenced(text))) and found.keys() & {"rules_code", "in_env_actions"}:
-            row = Row.model_validate(found)
-            actions = [parse_action(action, tools) for action in row.in_env_actions or []]
-            return Candidate(rules_code=row.rules_code or "", in_env_actions=actions, change=row.change)
-    except (ActionError, ValidationError) as error:
+        if (found := json_object(_unfenced(text))) and found.keys() & CONTENT_KEYS:
+            return Row.model_validate(found).candidate(tools, partners)
+    except (ActionError, InputError, ValidationError) as error:
         return Unreadable(f"The candidate is malformed. {shorten(str(error), 300)}")
     return Unreadable("The reply held no complete <candidate>…</candidate>. Follow the reply format exactly.")
 
 
-def _from_tags(body: str, tools: Sequence[ToolSpec]) -> Candidate | Unreadable:
-    for name in ("setup", "rules"):
+def _from_tags(body: str, tools: Sequence[ToolSpec], partners: Sequence[Task]) -> Candidate | Unreadable:
+    for name in ("setup", "rules", "layers", "chain"):
         if body.count(f"<{name}") != body.count(f"</{name}>") or body.count(f"<{name}") != body.count(f"<{name}>"):
             return Unreadable(f"The candidate is malformed: write <{name}> and </{name}> once each, or not at all.")
     lines = _unfenced(tagged("setup", body) or "").splitlines()
-    return Candidate(
-        rules_code=_unfenced(tagged("rules", body) or ""),
-        in_env_actions=[parse_action(_LIST_MARK.sub("", line), tools) for line in lines if line.strip()],
-        narrate=(tagged("narrate", body) or "").strip().lower() in ("yes", "true"),
-        change=shorten(" ".join((tagged("change", body) or "").split()), 400),
-    )
+    row = {
+        "rules_code": _unfenced(tagged("rules", body) or ""),
+        "in_env_actions": [_LIST_MARK.sub("", line) for line in lines if line.strip()],
+        "narrate": (tagged("narrate", body) or "").strip().lower() in ("yes", "true"),
+        "ready_layers": _json_in("layers", body),
+        "chain": _json_in("chain", body),
+        "change": shorten(" ".join((tagged("change", body) or "").split()), 400),
+    }
+    return Row.model_validate(row).candidate(tools, partners)
+
+
+def _json_in(name: str, body: str) -> dict[str, Any] | None:
+    if (found := json_object(_unfenced(tagged(name, body) or "") or "{}")) is None:
+        raise InputError(f"<{name}> must hold one JSON object.")
+    return found or None

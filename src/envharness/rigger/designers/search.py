@@ -1,8 +1,10 @@
 """A designer that needs no model. It composes layers from the policy's episodes and the bridge's gold solution."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -10,16 +12,20 @@ from envharness.core.binding import Task
 from envharness.core.data import derive_seed
 from envharness.core.tools import parse_action
 from envharness.core.types import Action
+from envharness.rigger.candidate import Candidate
 from envharness.rigger.designers import Case, Unreadable, Withdrawal
 from envharness.rigger.designers.brief import Brief, brief_of
+from envharness.rigger.designers.search_chains import chains
 from envharness.rigger.designers.search_rules import NO_RETRACING, NOT_YET, STEP_CAP, with_constants
-from envharness.rigger.records import Attempt, Candidate
+from envharness.rigger.records import Attempt
 from envharness.rollout.engine import Engine
 from envharness.rollout.scripted import gold_actions, replay
 from envharness.rollout.session import Session
 from envharness.store.episode import Episode
 
 GOLD = TypeAdapter[list[str] | None](list[str] | None)
+_CHAINS_TRIED = 2
+"""So that attempts are left for other ideas."""
 _WALKS = 12
 _WALK_STEPS = 6
 
@@ -27,6 +33,7 @@ _WALK_STEPS = 6
 @dataclass(frozen=True)
 class SearchDesigner:
     engine: Engine
+    chains: bool | Literal["only"] = True
     paid = False
     refines = True
 
@@ -37,14 +44,20 @@ class SearchDesigner:
         task = case.result.task
         brief = await brief_of(self.engine, task)
         solution = await self.engine.remembered(GOLD, task.id, gold_actions, task) or _shortest_win(case)
-        if case.result.needs == "easier":
+        seed = derive_seed(self.engine.seed, case.result.label, task.id)
+        joined = chains(case, brief, self.engine.max_steps, seed)
+        if self.chains == "only":
+            ideas = iter(()) if case.result.needs == "easier" else joined
+        elif case.result.needs == "easier":
             ideas = _easings(case, brief, [parse_action(text, brief.tools) for text in solution])
         else:
-            seed = derive_seed(self.engine.seed, case.result.label, task.id)
             detour = await self.engine.remembered(GOLD, (seed, solution), find_detour, task, solution, seed)
             ideas = _hardenings(case, [parse_action(text, brief.tools) for text in detour or []])
-        tried = [attempt.candidate.layers() for attempt in case.result.attempts]
-        untried = (idea for idea in ideas if idea.layers() not in tried)
+            chained = sum(attempt.candidate.is_chained for attempt in case.result.attempts)
+            if self.chains and chained < _CHAINS_TRIED and (not case.counts.losses or case.counts.stops_early):
+                ideas = itertools.chain(joined, ideas)
+        tried = [attempt.candidate.identity for attempt in case.result.attempts]
+        untried = (idea for idea in ideas if idea.identity not in tried)
         return next(untried, Withdrawal("The search has nothing more to try."))
 
 
@@ -94,7 +107,7 @@ def _length(attempt: Attempt) -> int:
 
 def _hardenings(case: Case, detour: list[Action]) -> Iterator[Candidate]:
     last = case.result.attempts[-1] if case.result.attempts else None
-    if last and last.needs == "harder" and not last.candidate.rules_code:
+    if last and last.needs == "harder" and not (last.candidate.rules_code or last.candidate.is_chained):
         yield from _capped(last.candidate, case.latest)
     if detour:
         yield Candidate(in_env_actions=detour, change=f"Start after {len(detour)} steps that spoil the usual solution.")

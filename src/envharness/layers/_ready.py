@@ -1,0 +1,102 @@
+"""What the ready-made layers share: checked settings, notes that save, and chance that a seed fixes."""
+
+import random
+from typing import Any, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from envharness.core.data import derive_seed
+from envharness.core.env import ActionableEnv, EnvHarness
+from envharness.core.errors import InputError, suggestion
+from envharness.core.types import Action, EnvResetResponse, EnvResponse, Observation
+from envharness.core.validating import validated
+
+
+class LayerSettings(BaseModel):
+    """Each field's description is shown to the designer."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Notes(BaseModel):
+    """What a layer remembers within one episode."""
+
+    seed: int | None = None
+    steps: int = 0
+    seen: Observation | None = None
+    """The latest observation, if this layer changed it."""
+
+
+Chosen = TypeVar("Chosen", bound=LayerSettings)
+Remembered = TypeVar("Remembered", bound=Notes)
+
+
+class ReadyLayer(EnvHarness, Generic[Chosen, Remembered]):
+    settings_type: type[Chosen]
+    notes_type: type[Remembered]
+
+    def __init__(self, inner: ActionableEnv | None = None, **settings: Any) -> None:
+        super().__init__(inner)
+        self.chosen, self.notes = self.checked(settings), self.notes_type()
+
+    @classmethod
+    def checked(cls, settings: dict[str, Any]) -> Chosen:
+        known = list(cls.settings_type.model_fields)
+        for name in settings.keys() - known:
+            raise InputError(f"{cls.__name__} has no setting '{name}'. {suggestion(name, known)}")
+        return validated(cls.settings_type, settings, f"Bad {cls.__name__} setting:")
+
+    def shown_at_start(self, observation: Observation) -> Observation:
+        return observation
+
+    def respond(self, action: Action) -> EnvResponse:
+        """As `step`. An observation that it changes goes through `show`."""
+        return self.inner.step(action)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        start = self.inner.reset(seed=seed, options=options)
+        self.notes, self.interventions = self.notes_type(seed=seed), 0
+        return EnvResetResponse(observation=self.shown_at_start(start.observation), info=start.info)
+
+    def step(self, action: Action) -> EnvResponse:
+        self.notes.steps, self.notes.seen = self.notes.steps + 1, None
+        return self.respond(action)
+
+    def show(self, observation: Observation) -> Observation:
+        self.notes.seen, self.interventions = observation, self.interventions + 1
+        return observation
+
+    def with_text(self, response: EnvResponse, text: str) -> EnvResponse:
+        return response.model_copy(update={"observation": self.show(response.observation.with_text(text))})
+
+    def chance(self) -> random.Random:
+        """Fixed by the seed and the step's number, so there is no generator to save."""
+        return random.Random(derive_seed(self.notes.seed, type(self).__name__, self.settings(), self.notes.steps))
+
+    def observe(self) -> Observation:
+        return self.notes.seen or self.shown_at_start(self.inner.observe())
+
+    def notify_replay_complete(self) -> None:
+        self.inner.notify_replay_complete()
+        self.notes.seen = None
+
+    def pose_goal(self, goal: str) -> None:
+        self.inner.pose_goal(goal)
+        self.notes.seen = None
+
+    def save_state(self) -> dict[str, Any]:
+        state = self.chosen.model_dump(mode="json")
+        if self.notes != self.notes_type():
+            state["episode"] = {**self.notes.model_dump(mode="json"), "interventions": self.interventions}
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], inner: ActionableEnv | None = None) -> Self:
+        layer = cls(inner, **{name: value for name, value in state.items() if name != "episode"})
+        episode = state.get("episode", {})
+        layer.notes = validated(cls.notes_type, episode, f"Bad {cls.__name__} episode:")
+        layer.interventions = episode.get("interventions", 0)
+        return layer
+
+    def settings(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.chosen.model_dump(exclude_defaults=True).items())

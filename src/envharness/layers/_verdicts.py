@@ -1,0 +1,23 @@
+"""Keeping one task's win from being read as the whole episode's."""
+
+from collections.abc import Callable
+
+from envharness.core.types import EnvResponse, Observation
+
+VERDICT_KEYS = ("success", "is_success", "won")
+"""Where trainers look in `info` for who won."""
+_ABOUT_THE_ACTION = ("invalid", "error", "blocked", "reason", "target")
+
+
+def handed_over(response: EnvResponse, name: str, start: Observation) -> EnvResponse:
+    """The last step's result, followed by the start of another task."""
+    text = "\n\n".join(filter(None, [response.observation.text, start.text]))
+    info = {key: response.info[key] for key in _ABOUT_THE_ACTION if key in response.info}
+    info |= {"handover": name, "base_reward": response.info.get("base_reward", response.reward)}
+    return EnvResponse(observation=start.with_text(text), reward=response.reward, info=info)
+
+
+def with_verdict(response: EnvResponse, success: Callable[[], bool]) -> EnvResponse:
+    if not (keys := [key for key in VERDICT_KEYS if key in response.info]):
+        return response
+    return response.model_copy(update={"info": response.info | dict.fromkeys(keys, success())})

@@ -1,0 +1,71 @@
+"""What a designer proposes for one task, and the layers that it stands for."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from envharness.core.binding import Task
+from envharness.core.checkpoint import pinned_checkpoint
+from envharness.core.data import content_id
+from envharness.core.types import Action
+from envharness.layers.link import Mode
+from envharness.layers.setup import setup_state
+from envharness.rollout.plan import Layers
+
+_UNDER_RULES = ("second_agent", "sequel")
+_OVER_RULES = ("mishaps", "mask", "hints", "shaping")
+READY_LAYERS = (*_UNDER_RULES, *_OVER_RULES, "budget")
+
+
+class Chain(BaseModel):
+    """The candidate's own task is part 1, and the partners follow as they are."""
+
+    mode: Mode = "serial"
+    partners: list[Task]
+    condition: str = ""
+
+    def layer(self) -> dict[str, Any]:
+        state = {"parts": [pinned_checkpoint(task) for task in self.partners], "mode": self.mode}
+        return {"type": "link", "state": {**state, **({"condition": self.condition} if self.condition else {})}}
+
+
+class Candidate(BaseModel):
+    rules_code: str = ""
+    in_env_actions: list[Action] = Field(default_factory=list)
+    narrate: bool = False
+    """The policy is told of the Setup's actions, as if it had taken them."""
+    targets: list[str | None] = Field(default_factory=list)
+    """What those actions were aimed at when first played."""
+    ready_layers: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """The settings of each, by its name."""
+    chain: Chain | None = None
+    change: str = ""
+    """In a sentence, by the designer."""
+
+    @property
+    def is_chained(self) -> bool:
+        return self.chain is not None or "sequel" in self.ready_layers
+
+    @property
+    def identity(self) -> str:
+        """The same before and after EnvRigger adds what it records."""
+        ready = {name: {**settings, "round": 0} for name, settings in self.ready_layers.items()}
+        return content_id(self.model_copy(update={"targets": [], "ready_layers": ready}).layers())
+
+    def setup_layers(self) -> Layers:
+        if not self.in_env_actions:
+            return ()
+        actions = [action.model_dump(mode="json") for action in self.in_env_actions]
+        return ({"type": "setup", "state": setup_state(actions, self.narrate, self.targets)},)
+
+    def ready(self, *names: str) -> Layers:
+        return tuple({"type": name, "state": self.ready_layers[name]} for name in names if name in self.ready_layers)
+
+    def layers(self) -> Layers:
+        rules = ({"type": "rules", "state": {"rules_code": self.rules_code}},) if self.rules_code.strip() else ()
+        own = self.setup_layers() + self.ready(*_UNDER_RULES) + rules + self.ready(*_OVER_RULES)
+        return own + ((self.chain.layer(),) if self.chain else ()) + self.ready("budget")
+
+    def with_ready(self, name: str, **settings: Any) -> "Candidate":
+        ready = {**self.ready_layers, name: {**self.ready_layers.get(name, {}), **settings}}
+        return self.model_copy(update={"ready_layers": ready})
