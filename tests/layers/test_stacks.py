@@ -14,9 +14,14 @@ from envharness import (
     Blocked,
     Budget,
     EnvHarness,
+    Hints,
     Link,
+    Mask,
+    Mishaps,
     Rules,
+    SecondAgent,
     Setup,
+    Shaping,
     build_stack,
     dump_stack,
     make,
@@ -49,6 +54,21 @@ class Tiring(Rules):
         return Blocked(str(notes)) if steps % self.every == 0 else action
 
 
+READY = [
+    (Mishaps, {"fail": 0.2, "noise": 0.2}),
+    (Mask, {"phrases": ["you"], "max_chars": 60}),
+    (Hints, {"hints": ["Think.", "Look."], "after": 1}),
+    (Shaping, {"novel": 1, "dense": 1}),
+    (SecondAgent, {"every": 5}),
+]
+MODES = [
+    {},
+    {"mode": "branch", "condition": "True"},
+    {"mode": "switch", "condition": "steps == 1"},
+    {"mode": "interleave"},
+]
+
+
 def random_stack(chance, bases, links=1):
     name = chance.choice(["household", "household", "game24"])
     env = make(name)
@@ -56,15 +76,18 @@ def random_stack(chance, bases, links=1):
     if name == "household" and chance.random() < 0.5:
         env = Setup(env, ["look", Action("do", {"text": "inventory"})], narrate=chance.random() < 0.5)
     for _ in range(chance.randint(1, 3)):
-        match chance.choice(["rules", "rules", "by hand", "budget", *["link"] * links]):
+        match chance.choice(["rules", "rules", "by hand", "ready", "ready", "budget", *["link", "link"] * links]):
             case "rules":
                 env = Rules.from_source(chance.choice(SOURCES), env)
             case "by hand":
                 env = Tiring(env, chance.randint(3, 6))
             case "budget":
                 env = Budget(env, chance.randint(5, 40))
+            case "ready":
+                layer, settings = chance.choice(READY)
+                env = layer(env, **settings)
             case "link":
-                env = Link(env, random_stack(chance, bases, links=0))
+                env = Link(env, random_stack(chance, bases, links=0), **chance.choice(MODES))
     return env
 
 
@@ -83,7 +106,7 @@ def play(env, steps, skill=0.9, seed=0):
         action = useful[0] if useful and chance.random() < skill else chance.choice(offered or ["look"])
         response = env.step(Action("do", {"text": action}) if isinstance(action, str) else action)
         seen.append([response.model_dump(mode="json"), env.observe().text, str(env.admissible_actions())])
-        assert env.tools() == active_base(env).tools()
+        assert [tool for tool in env.tools() if tool.name != "switch_task"] == active_base(env).tools()
         if response.done:
             break
     return seen
@@ -91,14 +114,24 @@ def play(env, steps, skill=0.9, seed=0):
 
 def test_success_is_the_base_verifiers_verdict():
     verdicts = []
-    for seed in range(40):
+    for seed in range(60):
         bases = []
         env = random_stack(random.Random(seed), bases)
         env.reset(seed=seed)
         play(env, 30)
         verdicts.append(env.evaluate().success)
-        assert verdicts[-1] == all(base.evaluate().success for base in bases), env
-    assert 5 < sum(verdicts) < 35
+        assert verdicts[-1] == all(base.save_state() and base.evaluate().success for base in bases), env
+    assert 5 < sum(verdicts) < 55
+
+
+def test_a_seed_fixes_all_noise():
+    for seed in range(20):
+        used, fresh = (random_stack(random.Random(seed), []) for _ in range(2))
+        if "Tiring" not in repr(used):  # whose own notes outlive a reset
+            used.reset(seed=seed + 1)
+            play(used, 5)
+        assert used.reset(seed=seed) == fresh.reset(seed=seed)
+        assert play(used, 15) == play(fresh, 15)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from typing import Any
 
 from envharness.core.errors import RulesError
@@ -47,7 +48,8 @@ class Condition:
                 "part"
             ]
         except RulesError as error:
-            raise RulesError(f"The Link's condition failed. {error}") from None
+            cause = re.sub(r"^The rules (raised \w+) at line \d+", r"It \1", str(error))
+            raise RulesError(f"The Link's condition failed. {cause}") from None
         if picked is None or picked is False:
             return None
         if picked is True:

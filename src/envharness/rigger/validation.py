@@ -12,7 +12,7 @@ from envharness.rigger.objectives import Objective
 from envharness.rigger.records import Attempt, Tally, Witness
 from envharness.rollout.engine import Engine
 from envharness.rollout.plan import Layers
-from envharness.rollout.scripted import replay
+from envharness.rollout.scripted import REPLAYS_IF_RANDOM, replay
 from envharness.store.episode import Episode, StopReason
 
 Play = Callable[[Iterable[int]], Awaitable[list[Episode]]]
@@ -20,7 +20,6 @@ Play = Callable[[Iterable[int]], Awaitable[list[Episode]]]
 
 _BOOL = TypeAdapter(bool)
 _WITNESSES_TRIED = 3
-_REPLAYS_IF_RANDOM = 8
 
 
 async def validate(
@@ -48,10 +47,10 @@ async def validate(
         attempt.reason = f"The layers never came into play in {len(scored)} rollouts."
     elif "second_agent" in candidate.ready_layers and (unfair := await _decided_by_second_agent(engine, task, scored)):
         attempt.reason = unfair
-    elif miss := objective.refusal(scored):
-        attempt.reason, attempt.needs = miss.why, miss.direction
     elif candidate.is_chained and any(one.won and not any(step.handover for step in one.steps) for one in scored):
         attempt.reason = "The policy won without meeting a second task. Every way to win must lead through one."
+    elif miss := objective.refusal(scored):
+        attempt.reason, attempt.needs = miss.why, miss.direction
     elif witness := await find_witness(engine, task, scored, candidate):
         attempt.decision, attempt.witness, attempt.tally.on_target = "accepted", witness, True
         attempt.reason = f"On target: the policy won {attempt.tally.wins} of {attempt.tally.scored}."
@@ -100,5 +99,5 @@ async def find_witness(
 
 def wins_on_bare_task(task: Task, actions: list[dict[str, Any]], sequel: Layers = ()) -> bool:
     first = replay(task, sequel, actions)
-    again = range(0 if first.deterministic else _REPLAYS_IF_RANDOM - 1)
+    again = range(0 if first.deterministic else REPLAYS_IF_RANDOM - 1)
     return first.won or any(replay(task, sequel, actions).won for _ in again)

@@ -11,8 +11,10 @@ from envharness.core.types import Action
 from envharness.policies.protocol import Move, View
 from envharness.rollout.loop import play_here
 from envharness.rollout.plan import Layers, Plan
-from envharness.rollout.session import Fault, Session, as_faults
+from envharness.rollout.session import Fault, Session, Start, as_faults
 from envharness.store.episode import Episode, Step, StopReason
+
+REPLAYS_IF_RANDOM = 8
 
 
 @dataclass(slots=True)
@@ -38,7 +40,7 @@ class Trace:
 def replay(task: Task, layers: Layers, actions: Sequence[Action | str | dict[str, Any]], seed: int = 0) -> Trace:
     """Stops early if the episode ends. Raises `Fault`."""
     with Session(task, layers) as session:
-        start = session.start(seed)
+        start = _started(session, seed)
         views, steps, ended = [start.view], [], False
         for action in actions:
             turn = session.step(Action(**action) if isinstance(action, dict) else action)
@@ -49,6 +51,17 @@ def replay(task: Task, layers: Layers, actions: Sequence[Action | str | dict[str
                 break
         touched = start.touched or any(step.touched for step in steps)
         return Trace(views, steps, touched, ended, session.verdict().success, session.env.deterministic())
+
+
+def _started(session: Session, seed: int) -> Start:
+    """On a base that is not deterministic, one slip in a Setup says little about it."""
+    for _ in range(REPLAYS_IF_RANDOM - 1):
+        try:
+            return session.start(seed)
+        except Fault as fault:
+            if fault.reason != StopReason.SETUP_ERROR or session.env.deterministic():
+                raise
+    return session.start(seed)
 
 
 def gold_actions(task: Task) -> list[str] | None:
