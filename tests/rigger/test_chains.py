@@ -16,6 +16,7 @@ from envharness import (
     build_stack,
     check_env,
     environments,
+    make,
     run_study,
 )
 from envharness.evaluation.results import candidates, episodes
@@ -123,13 +124,23 @@ def test_unsound_chains_and_layers_are_rejected_with_the_reason(tmp_path):
         "poses no further goal": {"ready_layers": {"sequel": {}}},
         "Shaping alone": {"ready_layers": {"shaping": {"step": -1}}},
         "never came into play": {"ready_layers": {"mask": {"phrases": ["unicorn"]}}},
-        "show the gold answer": {"ready_layers": {"hints": {"hints": ["Send 'forward', then 'forward'."]}}},
         '"random" or "model"': {"ready_layers": {"second_agent": {"agent": "os:system"}}},
         "needs env.model": {"ready_layers": {"second_agent": {"agent": "model"}}},
     }
     for expected, attempt in zip(rows, tried(tmp_path, *rows.values()), strict=True):
         assert expected in attempt.reason
         assert attempt.decision == "rejected"
+
+
+def test_hints_may_advise_but_not_give_the_answer(tmp_path):
+    gold = make("household")
+    gold.reset(seed=0)
+    hints = [[f"Do this: {', '.join(gold.gold_solution())}."], ["Try the places where you have not been."]]
+    rows = [{"task": "household-0", "ready_layers": {"hints": {"hints": texts, "after": 9}}} for texts in hints]
+    tasks, sections = {"train": [0], "test": 1}, {"env": "household", "policy": "linear"}
+    giveaway, advice = tried(tmp_path, *rows, tasks=tasks, **sections)
+    assert "show the gold answer" in giveaway.reason
+    assert advice.episodes
 
 
 class Idle:
