@@ -24,6 +24,8 @@ def test_a_built_wheel_runs_the_demo(tmp_path):
     printed = run("venv/bin/envharness", "demo", "--out", "demo", cwd=tmp_path)
     assert "eased:" in printed
     assert "hardened:" in printed
+    assert printed.endswith("Report: demo/report.html\n")
+    assert "<h1>" in (tmp_path / "demo" / "report.html").read_text()
     status = json.loads(run("venv/bin/envharness", "status", "demo", "--json", cwd=tmp_path))
     assert status["complete"]
     assert {"none", "original", "in_band", "rigged"} <= set(status["arms"])

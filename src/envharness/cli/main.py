@@ -56,7 +56,7 @@ def _root(
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the run here.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new temporary folder.")] = None,
     seed: Annotated[int, typer.Option(metavar="N")] = 0,
     backend: Annotated[str, typer.Option(metavar="NAME", help="local or ray.")] = "local",
 ) -> None:

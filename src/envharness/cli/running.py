@@ -1,7 +1,6 @@
 """`demo`, `diagnose`, `rig`, `eval` and `run`."""
 
 import asyncio
-import contextlib
 import functools
 import sys
 import tempfile
@@ -96,14 +95,15 @@ def _conclude(result: RunResult, out: Path) -> int:
 def run_demo(out: Path | None, seed: int, backend: str) -> int:
     with as_file(files(__package__) / "demo.yaml") as path:
         study = parse_study({**read_yaml(path), "seed": seed, "backend": backend})
-    with contextlib.nullcontext(out) if out else tempfile.TemporaryDirectory() as place:
-        folder = Path(place)
-        say("Rigging `household` for a small linear policy.\n")
-        _perform(prepare(study, "rig"), folder)
-        say("\nLearning by GRPO in each arm, and testing on layouts that none has seen.\n")
-        prepared = prepare(study, "run")
-        announce(prepared)
-        code = _conclude(_perform(prepared, folder), folder)
-    if out:
-        say(f"Next: envharness export {out} environments")
+    folder = out or Path(tempfile.mkdtemp(prefix="envharness-"), "demo")
+    say("Rigging `household` for a small linear policy.\n")
+    _perform(prepare(study, "rig"), folder)
+    say("\nLearning by GRPO in each arm, and testing on layouts that none has seen.\n")
+    prepared = prepare(study, "run")
+    announce(prepared)
+    code = _conclude(_perform(prepared, folder), folder)
+    say(f"\nBrowse every episode: envharness view {folder}")
+    from envharness.cli.reporting import make_report  # which no other command here needs to load
+
+    make_report(folder)
     return code

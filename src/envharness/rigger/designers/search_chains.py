@@ -4,6 +4,7 @@ import random
 import statistics
 from collections.abc import Iterator, Sequence
 
+from envharness.core.data import shorten
 from envharness.rigger.candidate import Candidate, Chain
 from envharness.rigger.designers import Case
 from envharness.rigger.designers.brief import Brief
@@ -28,7 +29,7 @@ def chains(case: Case, brief: Brief, max_steps: int, seed: int) -> Iterator[Cand
 
 
 def _joined(partners: Sequence[Partner]) -> Candidate:
-    change = f"Then also do {' and '.join(partner.task.id for partner in partners)}, within the same steps."
+    change = f"Then, in the same steps, also: {' '.join(shorten(partner.goal, 100) for partner in partners)}"
     return Candidate(chain=Chain(partners=[partner.task for partner in partners]), change=change)
 
 

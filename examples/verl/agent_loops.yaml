@@ -1,0 +1,2 @@
+- name: envharness
+  _target_: envharness.adapters.verl.EnvHarnessLoop
