@@ -1,6 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+EXTRAS = dev,alfworld,embeddings,ray,swebench,spreadsheetbench,officeqa,miniwob,webshop,mcp,trl
+APART = webarena openenv verl
+SLOW = --quiet --durations 10 -m 'slow and not exhaustive'
+WEBARENA_TESTS = tests/bridges/test_webarena.py
+VERL_TESTS = tests/adapters/test_verl.py
+SITE = -c 'import site; print(site.getsitepackages()[0])'
 
 .PHONY: demo test test-slow lint
 
@@ -10,8 +16,11 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest --quiet --numprocesses auto --dist loadfile
 
-test-slow: $(VENV)/.everything
-	$(VENV)/bin/pytest --quiet --numprocesses 2 --dist loadfile -m 'slow and not exhaustive'
+test-slow: $(VENV)/.spacy-model $(APART:%=$(VENV)/%/.installed)
+	ENVHARNESS_TEST_OPENENV_PYTHON=$(abspath $(VENV))/openenv/bin/python \
+		$(VENV)/bin/pytest $(SLOW) --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(WEBARENA_TESTS) $(VERL_TESTS))
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/webarena/bin/python -m pytest $(SLOW) $(WEBARENA_TESTS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/verl/bin/python -m pytest $(SLOW) $(VERL_TESTS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -31,5 +40,19 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/bin/python
 
 $(VENV)/.everything: $(VENV)/.dev
 	$(PIP) torch==2.13.0
-	$(PIP) --editable '.[dev,alfworld,embeddings,ray,swebench,spreadsheetbench,officeqa]' 'transformers[serving]'
+	$(PIP) --editable '.[$(EXTRAS)]' 'transformers[serving]'
+	touch $@
+
+# PyPI does not have it.
+$(VENV)/.spacy-model: $(VENV)/.everything
+	rm -rf $(VENV)/conda
+	micromamba create --quiet --yes --no-deps --prefix $(abspath $(VENV))/conda --channel conda-forge spacy-model-en_core_web_sm=3.8
+	cp -r $(VENV)/conda/en_core_web_sm* "$$($(VENV)/bin/python $(SITE))"
+	touch $@
+
+# Each holds only what conflicts with the main environment, and finds the rest there.
+$(VENV)/%/.installed: tests/requirements/%.txt $(VENV)/.everything
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	echo "import site; site.addsitedir('$$($(VENV)/bin/python $(SITE))')" > "$$($(@D)/bin/python $(SITE))/main.pth"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --requirement $<
 	touch $@

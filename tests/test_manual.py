@@ -64,14 +64,14 @@ def test_every_study_shown_or_shipped_is_valid():
 def test_every_command_line_shown_parses():
     examples = "\n".join(path.read_text() for path in ROOT.glob("examples/**/*.yaml"))
     text = "\n".join([examples, *(block for page in PAGES for block in blocks(page, "sh"))])
-    lines = re.findall(r"^(?:#   )?(?:\w+=\S+ )?envharness ([^>#\n]+)", text, re.MULTILINE)
+    lines = re.findall(r"^(?:#   )?(?:\w+=\S+ )?envharness (.+?)(?: > .*| +#.*)?$", text, re.MULTILINE)
     assert len(lines) > 30
     for name, *arguments in map(shlex.split, lines):
         COMMANDS[name].make_context(name, arguments)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "folder"), [("tutorial.md", "courier"), ("commands.md", "smoke")])
+@pytest.mark.parametrize(("page", "folder"), [("tutorial.md", "learned"), ("commands.md", "smoke")])
 def test_the_walk_throughs_run(tmp_path, page, folder):
     for source in blocks(page, "python"):
         (tmp_path / source.split()[1]).write_text(source)
