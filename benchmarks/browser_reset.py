@@ -2,7 +2,7 @@
 
     python benchmarks/browser_reset.py [--resets 10] [--episodes 200]
 
-Needs the miniwob extra, psutil and Chromium on PATH.
+Needs the miniwob extra and Chromium on PATH.
 """
 
 import argparse

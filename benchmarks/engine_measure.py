@@ -15,7 +15,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-import psutil  # type: ignore[import-untyped,unused-ignore]
+import psutil
 
 HERE = Path(__file__).resolve().parent
 ENVHARNESS = [sys.executable, "-m", "envharness"]

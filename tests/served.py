@@ -76,7 +76,6 @@ def serving(*args, env=None, code=0, stop=signal.SIGTERM):
         stderr=subprocess.PIPE,
         text=True,
         env={**os.environ, **(env or {})},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     )
     try:
         url = process.stdout.readline().strip()

@@ -75,7 +75,8 @@ def test_a_fault_stands_once_a_policy_has_learned_without_that_episode(tmp_path)
     assert played(tmp_path) == before
 
 
-def test_a_leaking_worker_is_replaced_between_episodes(tmp_path, server):
+def test_a_leaking_worker_is_replaced_between_episodes_however_large_its_parent(tmp_path, server):
+    _ballast = b"x" * 600 * 2**20
     limits = {"workers": 1, "concurrency": 2, "worker_memory_mb": 50, "replays": 0}
     play(corridor(tmp_path, server, tasks=12, mishaps={"all": "leak"}, limits=limits), tmp_path)
     assert counts(tmp_path) == (12, 0, 0) and len(events(tmp_path, "reset")) == 12

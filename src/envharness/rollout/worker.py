@@ -50,7 +50,7 @@ class Worker:
         self._calls: deque[_Call] = deque()
         self._shared: OrderedDict[str, None] = OrderedDict()
         self._watched: _Call | None = None
-        self._first_peak_mb: float | None = None
+        self._first_memory_mb: float | None = None
         self.alive = True
         self.fault: Fault | None = None
         """What ended it."""
@@ -67,7 +67,7 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        return self._first_peak_mb is not None
+        return self._first_memory_mb is not None
 
     def tick(self, seconds: float) -> None:
         running = self._calls[0] if self._calls else None
@@ -90,14 +90,14 @@ class Worker:
     def _answered(self, answer: Answer) -> None:
         if not self.alive:
             return
-        if self._first_peak_mb is None:
+        if self._first_memory_mb is None:
             if answer.error:
                 self.end(Fault(StopReason.WORKER_LOST, str(answer.error)))
                 return
-            self._first_peak_mb = answer.peak_mb
+            self._first_memory_mb = answer.memory_mb
             self._on_start(None)
         call, self.running_for = self._calls.popleft(), 0.0
-        self.grown_mb = answer.peak_mb - self._first_peak_mb
+        self.grown_mb = answer.memory_mb - self._first_memory_mb
         if answer.waited:
             self.waited_seconds += answer.seconds
         if call.seat:

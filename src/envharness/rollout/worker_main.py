@@ -1,6 +1,7 @@
 """A worker process: it runs the calls that it is sent, one at a time, until its run ends."""
 
 import contextlib
+import functools
 import importlib
 import os
 import pickle
@@ -13,12 +14,15 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
 from envharness.core.errors import InputError, describe
 from envharness.core.registry import bridges
 from envharness.rollout.session import Fault, close_all_sessions
 from envharness.store.episode import StopReason
 
 _WHOSE_USAGE = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)  # Ray's own threads sleep all the time
+_process = functools.cache(psutil.Process)
 
 
 @dataclass(slots=True)
@@ -28,7 +32,7 @@ class Answer:
     seconds: float
     waited: bool
     """The call slept for most of its time, as on a server, and left a core free."""
-    peak_mb: float
+    memory_mb: float
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,8 @@ def answer(function: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
     slept = seconds > 0.01 and cpu < 0.05 * seconds and after.ru_nvcsw > before.ru_nvcsw
     # On a busy machine every call looks like that, and each added worker would make it worse.
     waited = slept and os.getloadavg()[0] < (os.cpu_count() or 1)
-    peak = after.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Answer(value, error, seconds, waited, peak)
+    # Not `ru_maxrss`: on Linux it starts at the size of the parent, and a large one would hide a leak.
+    return Answer(value, error, seconds, waited, _process(os.getpid()).memory_info().rss / 2**20)
 
 
 def opened(pickled: bytes | bytearray) -> Answer:
