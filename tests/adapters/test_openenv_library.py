@@ -56,9 +56,8 @@ def test_rig_runs_against_its_server(servers, tmp_path):
     help_up = {"rules_code": NO_DESCENT, "in_env_actions": [{"name": "act", "kwargs": {"move": "climb"}}] * 3}
     (tmp_path / "candidates.jsonl").write_text(json.dumps(help_up))
     designer = {"candidates": "candidates.jsonl"}
-    envharness(
-        "rig", write_study(tmp_path, **study, designer=designer, rollouts={"audit": 2}), "--out", tmp_path / "run"
-    )
+    wide = {"objective": {"success_band": [0.05, 0.95]}, "rollouts": {"audit": 2}}
+    envharness("rig", write_study(tmp_path, **study, designer=designer, **wide), "--out", tmp_path / "run")
     assert run_status(tmp_path / "run")["episodes"]["unscored"] == 0
     accepted = list(environments(tmp_path / "run", kept=False))
     assert accepted

@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:You are using
 END = "<|im_end|>"
 # Each part is tokenised alone, which splits words as the tokenizer never would. The last reply never ends its turn.
 CHORES = [
-    ["<action>", "mo", "ve egg 1 to countertop 1</action>", END],
+    ["<action>", "mo", "ve mug 1 to countertop 1</action>", END],
     ["<action>", "lo", "ok</action>", END],
     ["<action>", "inventory</action>"],
 ]
@@ -34,7 +34,7 @@ HOUSEHOLD = {
     "learner": {"grpo": {"original_share": 0, "curriculum": "fixed"}},
     "limits": {"workers": 1},
 }
-ALMOST_DONE = ["go to fridge 1", "open fridge 1", "take egg 1 from fridge 1", "go to countertop 1"]
+ALMOST_DONE = ["go to cabinet 1", "open cabinet 1", "take mug 1 from cabinet 1", "go to countertop 1"]
 
 
 @pytest.fixture(scope="module", autouse=True)

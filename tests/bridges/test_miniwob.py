@@ -16,10 +16,10 @@ from envharness import Action, Rules, Setup, build_stack, check_env, dump_stack,
 from envharness.core.errors import InputError
 
 pytestmark = needs("miniwob")
-NO_WAITING = """
+NO_TYPING = """
 class _Rules(Rules):
     def filter_action(self, action, env_state):
-        return Blocked("Get on with it.") if action.kwargs["text"].startswith("noop") else action
+        return Blocked("The keyboard is stuck.") if action.kwargs["text"].startswith("fill") else action
 """
 NAME_IT_FIRST = """
 class _Rules(Rules):
@@ -114,10 +114,11 @@ def test_bad_actions_cost_a_step_and_a_wrong_answer_loses():
 def test_episodes_in_one_browser_have_a_clipboard_each():
     with task("copy-paste/0") as one, task("copy-paste/1") as other:
         for env in (one, other):
-            do(env, "press(<textbox ''>, 'Control+a')")
+            source = re.search(r"\[(\d+)\] textbox '' value", env.observe().text)[1]
+            do(env, f"press('{source}', 'Control+a')")
             do(env, "keyboard_press('Control+c')")
         for env in (one, other):
-            field = re.findall(r"\[(\d+)\] textbox", env.observe().text)[1]
+            field = re.search(r"\[(\d+)\] textbox '', clickable", env.observe().text)[1]
             do(env, f"press('{field}', 'Control+v')")
             assert do(env, "click(<button 'Submit'>)").reward == 1
 
@@ -146,7 +147,7 @@ def test_a_crashed_browser_is_a_fault_and_the_next_episode_gets_another():
 def test_rig_accepts_a_setup_with_rules(tmp_path):
     with task("enter-password/0") as env:
         typing = [text for text in env.admissible_actions() if text.startswith("fill")]
-    (tmp_path / "rows.jsonl").write_text(json.dumps({"in_env_actions": typing, "rules_code": NO_WAITING}))
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"in_env_actions": typing, "rules_code": NO_TYPING}))
     study = write_study(
         tmp_path,
         env="miniwob",
@@ -183,7 +184,7 @@ def is_there(process):
 
 def test_a_killed_run_leaves_no_browser_and_no_files(tmp_path):
     study = write_study(tmp_path, env={"name": "miniwob", "options": {"pages": ["enter-text"]}}, limits={"workers": 1})
-    (scratch := tmp_path / "tmp").mkdir()
+    (scratch := tmp_path / ("longer than a socket's path may be " * 3)).mkdir()
     command = [*COMMAND, "eval", study, "--out", tmp_path / "run"]
     run = psutil.Popen(command, env={**os.environ, "TMPDIR": str(scratch)}, stdout=subprocess.DEVNULL)
     try:

@@ -6,6 +6,8 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator
 
+import psutil
+
 from envharness.core.errors import InputError
 
 
@@ -37,9 +39,6 @@ def on_loopback_only() -> Iterator[None]:
 @contextlib.contextmanager
 def local_cluster() -> Iterator[None]:
     import ray
-
-    # isort: split
-    import psutil  # type: ignore[import-untyped,unused-ignore]  # importing Ray makes its own copy available
 
     with contextlib.ExitStack() as closing:
         closing.callback(ray.shutdown)

@@ -55,6 +55,7 @@ def _browser(program: str) -> "Browser":
             _browsers[program] = _playwright().chromium.launch(
                 executable_path=program,
                 args=_FLAGS,
+                env={**os.environ, "TMPDIR": "."},  # the same folder; in full, it can be too long for a socket's path
                 ignore_default_args=["--hide-scrollbars"],  # a screenshot should show that there is more
                 proxy={"server": _gate()},
             )

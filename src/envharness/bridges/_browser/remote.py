@@ -29,7 +29,8 @@ class Host:
     def __init__(self) -> None:
         self._folder, self._one_at_a_time = new_folder(), threading.Lock()
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        environment |= {"TMPDIR": str(self._folder), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        paths = map(os.path.abspath, filter(None, sys.path))
+        environment |= {"TMPDIR": str(self._folder), "PYTHONPATH": os.pathsep.join(paths)}
         ours, theirs = socket.socketpair()
         with theirs, (self._folder / "log").open("wb") as log:
             self._process = subprocess.Popen(
@@ -39,6 +40,7 @@ class Host:
                 stderr=log,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                cwd=self._folder,
                 env={**environment, "OPENBLAS_NUM_THREADS": "1"},
             )
         self._connection = Connection(ours.detach())

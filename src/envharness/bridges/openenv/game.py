@@ -85,8 +85,8 @@ class Game:
 
     def text(self) -> str:
         shown = {name: value for name, value in self.shown().items() if value not in (None, "")}
-        if self._calls_tools:
-            shown = _tool_output(shown)
+        if self._calls_tools:  # a failed call says why, whichever fields are shown
+            shown = _tool_output(shown, self.outcome.observation.get("error"))
         lines = {name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in shown.items()}
         alone = len(shown) == 1 and isinstance(next(iter(shown.values())), str)
         text = "\n".join(line if alone else f"{name}: {line}" for name, line in lines.items())
@@ -121,11 +121,11 @@ def _parts(reply: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return observation, observation.pop("metadata", None) or reply.get("metadata") or {}
 
 
-def _tool_output(observation: dict[str, Any]) -> dict[str, Any]:
+def _tool_output(observation: dict[str, Any], error: dict[str, Any] | None) -> dict[str, Any]:
     """A call's result repeats itself in several forms, of which a policy needs the text."""
+    if error:
+        return {"error": clean_data(error["message"])}
     match observation:
-        case {"error": {"message": message}}:
-            return {"error": message}
         case {"result": {"content": [_, *_] as content}}:
             others = {name: value for name, value in observation.items() if name not in ("tool_name", "result")}
             return {"result": "\n".join(part["text"] for part in content if "text" in part), **others}
