@@ -20,6 +20,9 @@ NO_TYPING = """
 class _Rules(Rules):
     def filter_action(self, action, env_state):
         return Blocked("The keyboard is stuck.") if action.kwargs["text"].startswith("fill") else action
+
+    def filter_observation(self, obs, env_state):
+        return Observation(obs.text + " The keyboard is stuck.", obs.data)
 """
 NAME_IT_FIRST = """
 class _Rules(Rules):

@@ -84,6 +84,7 @@ def test_export_ends_quietly_when_its_reader_does(rigged):
         assert (export.stderr.read(), export.wait()) == (b"", 0)
 
 
+@pytest.mark.slow
 def test_a_bridge_that_prints_works_from_another_folder(tmp_path):
     shutil.copy(DIAL, tmp_path / "wörld.py")
     assert "side effects" in envharness("init", "wörld.py:LoudInline", "--out", "s/study.yaml", cwd=tmp_path).stderr

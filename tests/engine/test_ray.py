@@ -40,7 +40,7 @@ def test_two_nodes_find_the_same_as_one_machine_also_when_one_is_killed(tmp_path
         envharness("run", study, "--out", tmp_path / "whole")
         with running("run", study, "--out", tmp_path / "out") as process:
             wait_until(lambda: sum(counts(tmp_path)) > len(local["episodes"]) // 4)
-            assert any("_RayWorker" in " ".join(one.cmdline()) for one in cluster.processes_of_second_node())
+            wait_until(cluster.second_node_has_a_worker)
             cluster.kill_second_node()
             assert sum(counts(tmp_path)) < len(local["episodes"])
             _, errors = process.communicate(timeout=240)

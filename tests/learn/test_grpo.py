@@ -109,6 +109,7 @@ def test_neither_an_unscored_episode_nor_a_shaped_reward_moves_a_weight():
     assert np.array_equal(plain, weights(episode("success", "a"), episode("failure", "b"), episode("unscored", "b")))
 
 
+@pytest.mark.slow
 def test_rounds_rig_again_and_wind_the_help_back(tmp_path):
     learner = {"grpo": {"steps": 3000, "learning_rate": 0.03}, "patience": None}
     run_study(learning(tasks={"train": [2, 3, 6, 7, 11, 15], "test": 2}, rounds=3, learner=learner), tmp_path)
@@ -142,6 +143,7 @@ def test_a_run_keeps_the_audit_of_the_rig_before_it(tmp_path):
     assert list(task_results(tmp_path)) == sorted(audited, key=lambda result: result.task.id)
 
 
+@pytest.mark.slow
 def test_it_stops_early_when_validation_stops_improving(tmp_path):
     learner = {"grpo": {"steps": 12_000, "learning_rate": 0.05}, "patience": 1}
     comparison = run_study(learning(tasks={"train": 10, "test": 2}, rounds=12, learner=learner), tmp_path).comparison
@@ -152,6 +154,7 @@ def test_it_stops_early_when_validation_stops_improving(tmp_path):
     assert not validation & {episode["task"] for episode in played if episode["phase"] in ("train", "observe")}
 
 
+@pytest.mark.slow
 def test_leaving_a_type_out_trains_without_it_and_tests_on_it_alone(tmp_path):
     run_study(learning(tasks={"train": 4, "test": 4, "leave_out": "far"}), tmp_path)
     is_far = {name_of(seed): seed % 4 >= 2 for seed in range(2 * TRAINING_TASKS)}
@@ -168,6 +171,7 @@ def outside(folder, **arms):
     return learning(comparison={"repeats": 1, "curve": 0, "arms": [], "outside": files})
 
 
+@pytest.mark.slow
 def test_outside_arms_learn_from_environment_and_episode_files(full_run, tmp_path):
     observed = [episode for episode in episodes(full_run[0]) if episode["phase"] in ("observe", "validate")]
     settings = outside(tmp_path, theirs=environments(full_run[0]), logs=observed)

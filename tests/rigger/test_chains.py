@@ -72,6 +72,7 @@ def replayed(checkpoint, actions):
         return env.evaluate().success
 
 
+@pytest.mark.slow
 def test_the_search_turns_household_tasks_that_are_always_won_into_chains(tmp_path):
     settings = {"env": "household", "tasks": {"train": 36}, "policy": "linear", "designer": "search"}
     results = run_study(Study.model_validate({**settings, "rollouts": {"audit": 0}}), tmp_path, "rig").tasks

@@ -19,6 +19,10 @@ class TwoNodes:
         raylet = psutil.Process(self._second.all_processes["raylet"][0].process.pid)
         return [raylet, *raylet.children(recursive=True)]
 
+    def second_node_has_a_worker(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return any("_RayWorker" in " ".join(one.cmdline()) for one in self.processes_of_second_node())
+
     def kill_second_node(self):
         """As when its power fails: nothing says goodbye."""
         for process in self.processes_of_second_node():
