@@ -44,7 +44,7 @@ if __name__ == "__main__":
     warm_up(model, tokenizer, range(16))
     args = GRPOConfig(
         out,
-        max_steps=int(steps[0]) if steps else 2,
+        max_steps=int(steps[0]) if steps else 4,
         num_generations=8,
         per_device_train_batch_size=2,
         gradient_accumulation_steps=4,
