@@ -2,9 +2,10 @@
 
 import json
 import random
+import shutil
 
 import pytest
-from corridor import Corridor, name_of, study
+from corridor import CORRIDOR, Corridor, name_of, study
 from standins.chat import ChatServer
 
 from envharness import (
@@ -88,6 +89,19 @@ def test_the_search_turns_household_tasks_that_are_always_won_into_chains(tmp_pa
         assert all(replayed(part, witness["parts"][part["env"]["task"]["id"]]) for part in parts)
         assert not replayed(checkpoint, witness["actions"])
         assert replayed(checkpoint, [*witness["actions"], *(one for part in witness["parts"].values() for one in part)])
+
+
+def test_a_chain_meets_the_same_luck_wherever_its_bridge_lies(tmp_path):
+    def outcomes(folder):
+        folder.mkdir()
+        bridge = shutil.copy(CORRIDOR.removesuffix(":Corridor"), folder / "moved_corridor.py")
+        tried(folder, {"chain": {"partners": [name_of(4)]}}, env=f"{bridge}:Corridor")
+        chained = [one for one in episodes(folder / "run") if one["layers"] and one["task"] == name_of(0)]
+        return {one["sample"]: one["outcome"] for one in chained}
+
+    here = outcomes(tmp_path / "here")
+    assert set(here.values()) == {"success", "failure"}
+    assert outcomes(tmp_path / "there") == here
 
 
 def test_a_model_sees_partners_and_where_a_chain_failed_and_writes_one(tmp_path):

@@ -35,6 +35,15 @@ def derive_seed(*parts: Any) -> int:
     return int(content_id(*parts), 16) >> 33
 
 
+def without_folders(value: Any) -> Any:
+    """Plain data with each absolute path cut to its last part, so that a seed is the same wherever the files lie."""
+    if isinstance(value, dict):
+        return {name: without_folders(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_folders(part) for part in value]
+    return value.rpartition("/")[2] if isinstance(value, str) and value.startswith("/") else value
+
+
 def shorten(text: str, limit: int) -> str:
     """The text with its middle cut out if it is longer than `limit`."""
     if len(text) <= limit:

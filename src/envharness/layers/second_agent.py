@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from envharness.core.asking import ask_model
-from envharness.core.data import derive_seed, plain, shorten
+from envharness.core.data import derive_seed, plain, shorten, without_folders
 from envharness.core.env import offered_actions
 from envharness.core.errors import InputError
 from envharness.core.registry import import_object, register_harness
@@ -109,7 +109,7 @@ class SecondAgent(ReadyLayer[AgentSettings, _Notes]):
                 **self.chosen.options
             )
             if reset := getattr(self._agent, "reset", None):
-                seed = derive_seed(self.notes.seed, self.chosen.agent)
+                seed = derive_seed(self.notes.seed, without_folders(self.chosen.agent))
                 _call(reset, observation=shown[0], seed=seed, tools=tools, skills="", role=self.chosen.role)
             for seen in shown[:-1]:  # after loading, it gets its memory back by seeing its turns again
                 act(seen)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envharness.core.binding import Task
-from envharness.core.data import content_id, derive_seed
+from envharness.core.data import content_id, derive_seed, without_folders
 from envharness.store.episode import Episode, Phase
 
 Layers = tuple[dict[str, Any], ...]
@@ -30,7 +30,8 @@ class Plan:
     @functools.cached_property
     def seed(self) -> int:
         """The same for every policy, so that policies that are compared meet the same luck."""
-        return derive_seed(self.study_seed, self.task.id, self.layers, self.phase, self.label, self.sample)
+        layers = without_folders(self.layers)
+        return derive_seed(self.study_seed, self.task.id, layers, self.phase, self.label, self.sample)
 
     @functools.cached_property
     def id(self) -> str:
