@@ -32,7 +32,11 @@ def transformers_server() -> Iterator[Served]:
         pytest.skip(f"No {executable}: install 'transformers[serving]' and torch, or set ENVHARNESS_TEST_TRANSFORMERS")
     port = _free_port()
     command = [executable, "serve", MODEL, "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    variables = {**os.environ, "OMP_NUM_THREADS": "1"}  # more would spin, waiting for cores that other tests hold
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, env=variables) as process,
+    ):
         try:
             deadline = time.monotonic() + _SECONDS_TO_START
             while not _is_healthy(port):
