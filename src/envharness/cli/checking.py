@@ -5,12 +5,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from envharness.cli.console import counted, prints_aside, say
+from envharness.cli.console import prints_aside, say
 from envharness.cli.running import announce
 from envharness.core.data import shorten
 from envharness.evaluation.checkup import GoldReport, bridge_problems, check_gold
 from envharness.evaluation.preflight import Command, prepare
 from envharness.evaluation.study_file import load_study
+from envharness.report.wording import counted
 
 _MOST_NAMED = 10
 

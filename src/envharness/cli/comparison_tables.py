@@ -1,8 +1,9 @@
 """Printing what `eval` and `run` found."""
 
-from envharness.cli.console import dollars, say, table
+from envharness.cli.console import say, table
 from envharness.evaluation.comparison import ArmResult, Comparison, Difference
 from envharness.evaluation.statistics import Estimate
+from envharness.report.wording import dollars
 
 
 def _rate(arm: ArmResult) -> str:

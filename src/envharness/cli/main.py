@@ -258,7 +258,7 @@ def main() -> None:
 
 
 def _leave(message: str, code: int) -> None:
-    from envharness.cli.console import printable
+    from envharness.report.wording import printable
 
     print(printable(message), file=sys.stderr)
     sys.exit(code)

@@ -10,8 +10,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from envharness.cli.console import dollars, tell
+from envharness.cli.console import tell
 from envharness.evaluation.workbench import Workbench
+from envharness.report.wording import dollars
 
 _REFRESH_SECONDS = 0.5
 _LOG_SECONDS = 15

@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Sequence
 
-from envharness.cli.console import counted, dollars, say, table
+from envharness.cli.console import say, table
 from envharness.core.data import shorten
 from envharness.evaluation.statistics import wilson
+from envharness.report.wording import counted, dollars
 from envharness.rigger.audit import summarize
 from envharness.rigger.records import TaskResult
 

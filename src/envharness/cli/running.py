@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from envharness.cli.comparison_tables import show_comparison
-from envharness.cli.console import dollars, prints_aside, say, tell
+from envharness.cli.console import prints_aside, say, tell
 from envharness.cli.progress import show_progress
 from envharness.cli.rig_tables import show_diagnoses, show_rigging
 from envharness.cli.status import show_totals
@@ -22,6 +22,7 @@ from envharness.evaluation.forecast import forecast
 from envharness.evaluation.preflight import Command, Prepared, prepare
 from envharness.evaluation.status import run_status
 from envharness.evaluation.study_file import load_study, parse_study, read_yaml
+from envharness.report.wording import dollars
 
 Work = Callable[[Prepared, Path], Coroutine[Any, Any, RunResult]]
 _WITH_PROGRESS: Work = functools.partial(execute, watch=show_progress)

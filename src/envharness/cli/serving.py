@@ -17,7 +17,7 @@ from envharness.adapters.mcp.server import own_standard_streams, require_mcp, se
 from envharness.adapters.mcp.supplies import FromMenu, FromStudy, Supply
 from envharness.adapters.menu import Menu, menu_of_bridge, menu_of_file, menu_of_run, menu_of_study
 from envharness.adapters.openenv.server import serve_openenv
-from envharness.cli.console import counted, prints_aside, tell
+from envharness.cli.console import prints_aside, tell
 from envharness.cli.progress import show_progress
 from envharness.cli.running import run_prepared
 from envharness.core.errors import Incomplete, InputError
@@ -28,6 +28,7 @@ from envharness.evaluation.workbench import Workbench
 from envharness.learn.practice import Practice
 from envharness.policies.settings import PolicySettings
 from envharness.policies.visitor import Lobby
+from envharness.report.wording import counted
 from envharness.rollout.session import Fault
 
 DEFAULT_PORT = 8000

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from envharness.cli.console import counted, dollars, say
+from envharness.cli.console import say
 from envharness.core.data import shorten
 from envharness.evaluation.status import run_status
+from envharness.report.wording import counted, dollars
 
 
 def show_totals(status: dict[str, Any]) -> None:
