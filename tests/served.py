@@ -59,13 +59,6 @@ def watched_study(folder, train, **sections):
     return path
 
 
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-
-
 @contextlib.contextmanager
 def serving(*args, env=None, code=0, stop=signal.SIGTERM):
     """Yields the URL. Then stops the server, or with `stop=None` waits for it, and asserts a clean end."""

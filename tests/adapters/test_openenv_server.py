@@ -11,7 +11,8 @@ import urllib.request
 import pytest
 from commandline import envharness, exported
 from corridor import CORRIDOR, name_of
-from served import PICTURE, TOKEN, eventually, serving, watched_study
+from served import PICTURE, TOKEN, serving, watched_study
+from standins.studies import wait_until
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -59,7 +60,7 @@ def fetched(url, body=None, headers=BEARER):
 
 
 def all_closed(folder):
-    eventually(lambda: not any((folder / "open").iterdir()))
+    wait_until(lambda: not any((folder / "open").iterdir()), 60)
 
 
 def test_an_episode_ends_with_its_verdict(url):
@@ -130,7 +131,7 @@ def test_a_dropped_client_frees_its_place(url, folder):
         assert [mark.read_text() for mark in (folder / "open").iterdir()] == ["", ""]  # no token reached the worker
         assert third("reset")["code"] == "CAPACITY_REACHED"
         first.channel.socket.shutdown(socket.SHUT_RDWR)
-        eventually(lambda: "observation" in third("reset"))
+        wait_until(lambda: "observation" in third("reset"), 60)
     all_closed(folder)
 
 
@@ -228,7 +229,7 @@ def test_layers_are_served_and_every_episode_is_recorded(tmp_path):
             assert ask("step", text="wait")["observation"]["blocked"] is blocked
             assert ask("step", text="quit")["done"]
         ask("reset")
-        eventually(lambda: ask("state")["outcome"] == "unscored")
+        wait_until(lambda: ask("state")["outcome"] == "unscored", 60)
         assert "no action for 2 s" in ask("step", text="forward")["message"]
         ask("reset")
     ends = sorted((episode["outcome"], episode["cause"]) for episode in exported(out, "episodes"))

@@ -5,12 +5,12 @@ import os
 import re
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 from browsing import do, id_of, needs
 from commandline import COMMAND, envharness, exported, write_study
+from standins.studies import wait_until
 
 from envharness import Action, Rules, Setup, build_stack, check_env, dump_stack, make
 from envharness.core.errors import InputError
@@ -171,13 +171,6 @@ def test_rig_accepts_a_setup_with_rules(tmp_path):
         assert env.evaluate().success
 
 
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def is_there(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -191,9 +184,9 @@ def test_a_killed_run_leaves_no_browser_and_no_files(tmp_path):
     command = [*COMMAND, "eval", study, "--out", tmp_path / "run"]
     run = psutil.Popen(command, env={**os.environ, "TMPDIR": str(scratch)}, stdout=subprocess.DEVNULL)
     try:
-        until(lambda: sum("chrom" in child.name() for child in run.children(recursive=True)) > 5)
+        wait_until(lambda: sum("chrom" in child.name() for child in run.children(recursive=True)) > 5)
         started = run.children(recursive=True)
     finally:
         run.kill()
         run.wait()
-    until(lambda: not any(map(is_there, started)) and not any(scratch.iterdir()), 30)
+    wait_until(lambda: not any(map(is_there, started)) and not any(scratch.iterdir()), 30)
