@@ -42,7 +42,8 @@ class Mask(ReadyLayer[MaskSettings, Notes]):
     def _masked(self, observation: Observation) -> Observation:
         chosen, text = self.chosen, observation.text
         if chosen.lines:
-            text = "\n".join("[hidden]" if _any_of(chosen.lines).search(line) else line for line in text.split("\n"))
+            marker = _any_of(chosen.lines)
+            text = "\n".join("[hidden]" if marker.search(line) else line for line in text.split("\n"))
         if chosen.phrases:
             text = _any_of(chosen.phrases).sub("[hidden]", text)
         if chosen.max_chars and len(text) > chosen.max_chars:
