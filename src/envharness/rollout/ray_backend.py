@@ -36,7 +36,7 @@ class _RayWorker:
 
 
 class _Placement:
-    """Shares workers among nodes by their cores. Ray's SPREAD places actors that reserve nothing at random."""
+    """Shares workers among nodes by their cores. Ray's SPREAD can put actors that reserve nothing all on one."""
 
     def __init__(self) -> None:
         import ray
