@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -60,6 +60,16 @@ class Observation(_Positional):
     def with_text(self, text: str, **data: Any) -> "Observation":
         """A copy with other text and perhaps more data. The images stay."""
         return Observation(text=text, data={**self.data, **data}, images=self.images)
+
+
+class _Shown(Protocol):
+    text: str
+    data: dict[str, Any]
+
+
+def goal_of(shown: _Shown) -> str:
+    """Of an observation, or of a policy's view of one."""
+    return str(shown.data.get("goal") or shown.text)
 
 
 class EnvResponse(_Positional):

@@ -11,7 +11,7 @@ from envharness.core.env import ActionableEnv, EnvHarness
 from envharness.core.errors import InputError, suggestion
 from envharness.core.registry import register_harness
 from envharness.core.tools import Tool, parse_action
-from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation
+from envharness.core.types import Action, EnvResetResponse, EnvResponse, EvaluationResult, Observation, goal_of
 from envharness.core.validating import validated
 from envharness.layers._condition import Condition
 from envharness.layers._switching import SwitchTask, how_to_switch, requested_task, switch_to, text_argument
@@ -102,7 +102,7 @@ class Link(EnvHarness):
         self._episode, self.interventions = _Episode(seed=seed, options=options, facts=self._received), 0
         self._release()
         start = self.inner.reset(seed=seed, options=options)
-        self._episode.visits.append(_Visit(part=1, goal=_goal_of(start.observation)))
+        self._episode.visits.append(_Visit(part=1, goal=goal_of(start.observation)))
         self._episode.text = start.observation.text
         if self.mode in ("serial", "branch"):
             return start
@@ -129,7 +129,7 @@ class Link(EnvHarness):
         response = self.active.step(action)
         visit.steps, self._episode.text = visit.steps + 1, response.observation.text
         if "handover" in response.info:
-            visit.goal = _goal_of(response.observation)
+            visit.goal = goal_of(response.observation)
         if response.done:
             visit.verdict = self.active.evaluate()
         if (number := self._next_part(visit.verdict)) is not None:
@@ -139,7 +139,7 @@ class Link(EnvHarness):
     @property
     def _visit(self) -> _Visit:
         if not self._episode.visits:  # wrapped around an episode that was already under way
-            self._episode.visits.append(_Visit(part=1, goal=_goal_of(self.inner.observe())))
+            self._episode.visits.append(_Visit(part=1, goal=goal_of(self.inner.observe())))
         return self._episode.visits[-1]
 
     def _others(self) -> list[int]:
@@ -199,7 +199,7 @@ class Link(EnvHarness):
         else:
             part.receive_facts(plain(episode.facts))
             seen, arrival = part.reset(seed=episode.seed, options=episode.options).observation, f"task {number} begins"
-            visit = _Visit(part=number, goal=_goal_of(seen))
+            visit = _Visit(part=number, goal=goal_of(seen))
         episode.visits = [*(other for other in episode.visits if other is not visit), visit]
         episode.text, self.interventions = seen.text, self.interventions + 1
         state = "is left open" if not left.verdict else "is done" if left.verdict.success else "has failed"
@@ -296,10 +296,6 @@ def _check(design: _Design, parts: list[ActionableEnv]) -> None:
             raise InputError(f"This Link has no part {number}: its parts are 1 to {len(parts)}.")
     if len(set(design.optional)) == len(parts):
         raise InputError("A Link needs at least one part that is not optional.")
-
-
-def _goal_of(observation: Observation) -> str:
-    return str(observation.data.get("goal") or observation.text)
 
 
 def _field_of(state: Any, field: str) -> Any:

@@ -11,7 +11,7 @@ from envharness.core.env import offered_actions
 from envharness.core.errors import InputError
 from envharness.core.registry import import_object, register_harness
 from envharness.core.tools import ActionError, action_text, checked_action, parse_action
-from envharness.core.types import Action, EnvResponse, Observation
+from envharness.core.types import Action, EnvResponse, Observation, goal_of
 from envharness.layers._ready import LayerSettings, Notes, ReadyLayer
 
 BUILT_IN = ("random", "model")
@@ -45,13 +45,13 @@ class SecondAgent(ReadyLayer[AgentSettings, _Notes]):
 
     def shown_at_start(self, observation: Observation) -> Observation:
         if not self.notes.goal:
-            self.notes.goal, self._agent = str(observation.data.get("goal") or observation.text), None
+            self.notes.goal, self._agent = goal_of(observation), None
         return observation
 
     def respond(self, action: Action) -> EnvResponse:
         response, notes = self.inner.step(action), self.notes
         if "handover" in response.info:
-            notes.goal = str(response.observation.data.get("goal") or response.observation.text)
+            notes.goal = goal_of(response.observation)
         if response.done or "handover" in response.info or notes.steps % self.chosen.every:
             return response
         if (move := self._move(response.observation)) is None:

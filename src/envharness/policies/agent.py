@@ -12,8 +12,8 @@ from envharness.core.concurrency import OwnThread
 from envharness.core.data import plain, shorten
 from envharness.core.errors import InputError, describe
 from envharness.core.registry import import_object
-from envharness.core.types import Action, Observation
-from envharness.policies.protocol import Adviser, AgentError, Move, View, goal_of
+from envharness.core.types import Action, Observation, goal_of
+from envharness.policies.protocol import Adviser, AgentError, Move, View
 
 _GIVEN_TO_RESET = ("observation", "seed", "tools", "skills")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from envharness.core.data import shorten
 from envharness.core.templates import render
 from envharness.core.tools import ToolSpec, json_object, sole_argument
-from envharness.core.types import Action, Image
+from envharness.core.types import Action, Image, goal_of
 from envharness.models.protocol import ContextOverflow, Message, Model, Reply, Request, RequestRefused
-from envharness.policies.protocol import Adviser, Move, View, goal_of
+from envharness.policies.protocol import Adviser, Move, View
 from envharness.policies.settings import PolicySettings
 
 MAX_LISTED_ACTIONS = 200

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from envharness.core.data import content_id
 from envharness.core.errors import InputError
-from envharness.core.types import Action, Observation
+from envharness.core.types import Action, Observation, goal_of
 from envharness.policies.features import SIZE, Situation
-from envharness.policies.protocol import Move, View, goal_of
+from envharness.policies.protocol import Move, View
 from envharness.store.episode import Episode
 
 FORMAT_VERSION = 1

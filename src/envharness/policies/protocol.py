@@ -22,10 +22,6 @@ class View:
     """Set when a chain has just moved on to another task: a name for that task."""
 
 
-def goal_of(view: View) -> str:
-    return str(view.data.get("goal") or view.text)
-
-
 Adviser = Callable[[str], Awaitable[str]]
 """From a task's text to what the system prompt should add, such as skills."""
 
