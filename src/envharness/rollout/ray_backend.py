@@ -6,7 +6,6 @@ import functools
 import logging
 import os
 import pickle
-from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any
@@ -35,35 +34,13 @@ class _RayWorker:
         return pickle.dumps(answer(*pickle.loads(call)))
 
 
-class _Placement:
-    """Shares workers among nodes by their cores. Ray's SPREAD can put actors that reserve nothing all on one."""
-
-    def __init__(self) -> None:
-        import ray
-
-        # Actors reserve no CPU, so that those of a lost node can start again on nodes that are already full.
-        self._actor_class = ray.remote(num_cpus=0)(_RayWorker)
-        self._workers = Counter[str]()
-
-    def start(self) -> tuple[Any, Callable[[], None]]:
-        """A new actor, and what to call when it has ended."""
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
-        node = max(cores, key=lambda node: cores[node] / (self._workers[node] + 1))
-        self._workers[node] += 1
-        actor = self._actor_class.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote()
-        return actor, lambda: self._workers.subtract([node])
-
-
 class RayChannel:
     """An actor runs one caller's calls in order, and the answers are awaited in that order."""
 
     def __init__(
-        self, placement: _Placement, probe: Any, on_answer: Callable[[Answer], None], on_lost: Callable[[str], None]
+        self, actor_class: Any, probe: Any, on_answer: Callable[[Answer], None], on_lost: Callable[[str], None]
     ) -> None:
-        (self._actor, self._vacate), self._probe = placement.start(), probe
+        self._actor, self._probe = actor_class.remote(), probe
         self._node = self._actor.node.remote()
         self._farewell: Any = None
         self._answers: asyncio.Queue[Any] = asyncio.Queue()
@@ -104,7 +81,6 @@ class RayChannel:
         if self._farewell:
             ray.wait([self._farewell], timeout=patience)
         ray.kill(self._actor)
-        self._vacate()
 
 
 def require_ray() -> None:
@@ -132,6 +108,9 @@ def ray_pool(backend: Backend, limits: Limits, modules: list[str], bridge: str) 
         elif not ray.is_initialized():
             closing.callback(ray.shutdown)
             _join(address)
+        # Actors reserve no CPU, so that those of a lost node can start again on nodes that are already full.
+        # They reserve a byte, because Ray places an actor that reserves nothing at random, whatever its strategy.
+        actor_class = ray.remote(num_cpus=0, memory=1, scheduling_strategy="SPREAD")(_RayWorker)
         probe = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
-        yield WorkerPool(functools.partial(RayChannel, _Placement(), probe), cores, limits, modules, bridge)
+        yield WorkerPool(functools.partial(RayChannel, actor_class, probe), cores, limits, modules, bridge)
