@@ -35,7 +35,7 @@ class _RayWorker:
 
 
 class RayChannel:
-    """An actor runs one caller's calls in order, and the answers are awaited in that order."""
+    """One call at a time: a crash loses answers that Ray has yet to send, and their episodes would get the blame."""
 
     def __init__(
         self, actor_class: Any, probe: Any, on_answer: Callable[[Answer], None], on_lost: Callable[[str], None]
@@ -43,18 +43,18 @@ class RayChannel:
         self._actor, self._probe = actor_class.remote(), probe
         self._node = self._actor.node.remote()
         self._farewell: Any = None
-        self._answers: asyncio.Queue[Any] = asyncio.Queue()
+        self._calls: asyncio.Queue[bytes] = asyncio.Queue()
         self._reading = asyncio.create_task(self._read(on_answer, on_lost))
 
     def send(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self._answers.put_nowait(self._actor.run.remote(pickle.dumps((function, args))))
+        self._calls.put_nowait(pickle.dumps((function, args)))
 
     async def _read(self, on_answer: Callable[[Answer], None], on_lost: Callable[[str], None]) -> None:
         from ray.exceptions import RayError
 
         try:
             while True:
-                on_answer(opened(await (await self._answers.get())))
+                on_answer(opened(await self._actor.run.remote(await self._calls.get())))
         except RayError as error:
             on_lost(f"The Ray worker was lost: {str(error).strip().splitlines()[-1]}")
 
