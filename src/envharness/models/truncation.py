@@ -1,7 +1,10 @@
 """Noticing a server that drops part of a long prompt without an error, as Ollama does."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from pydantic_core import to_json
 
 from envharness.core.tools import ToolSpec
 from envharness.models.protocol import Message
@@ -23,19 +26,26 @@ class TruncationWatch:
         said = tuple([(one.content, one.tool_calls, len(one.images), _returned(one)) for one in messages])
         offered = tuple([(tool.name, tool.description) for tool in tools])
         turn = next((at for at in range(len(messages) - 1, 0, -1) if messages[at].role == "assistant"), 0)
-        before, grew = self._counts.get(hash((said[:turn], offered)), (0, False))
-        self._counts[hash((said, offered))] = tokens, 0 < before < tokens
+        added = [one.content for one in messages[turn:] if not one.tool_calls]
+        before = self._stalled((said[:turn], offered), (said, offered), added, tokens)
+        return before if before and not _drops_reasoning(messages, turn) else None
+
+    def chat_stalled_at(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]], tokens: int) -> int | None:
+        """The same for a prompt as Chat Completions writes it."""
+        turn = next((at for at in range(len(messages) - 1, 0, -1) if messages[at].get("role") == "assistant"), 0)
+        added = [str(one.get("content")) for one in messages[turn:] if not one.get("tool_calls")]
+        return self._stalled(to_json([messages[:turn], tools]), to_json([messages, tools]), added, tokens)
+
+    def _stalled(self, earlier: Hashable, prompt: Hashable, added: Sequence[str], tokens: int) -> int | None:
+        """`added` are the new texts, without those beside tool calls. Templates may drop those, and reasoning too."""
+        before, grew = self._counts.get(hash(earlier), (0, False))
+        self._counts[hash(prompt)] = tokens, 0 < before < tokens
         if len(self._counts) > _PROMPTS_REMEMBERED:
             del self._counts[next(iter(self._counts))]
         # Ollama drops whole messages, so its count may still creep up. No tokeniser fits two words in a token.
-        least_added = sum(map(_words_kept, messages[turn:])) // 2
+        least_added = sum(len(text.rpartition("</think>")[2].split()) for text in added) // 2
         stalled = tokens <= before + least_added if before >= _SMALLEST_CONTEXT else grew and tokens <= before
-        return before if stalled and not _drops_reasoning(messages, turn) else None
-
-
-def _words_kept(message: Message) -> int:
-    """Chat templates may leave out a reply's reasoning, and the text beside its tool calls."""
-    return 0 if message.tool_calls else len(message.content.rpartition("</think>")[2].split())
+        return before if stalled else None
 
 
 def _drops_reasoning(messages: Sequence[Message], turn: int) -> bool:

@@ -1,5 +1,6 @@
 """Sending an agent's own request to the study's model, with the retries, pacing and meter of any other call."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from envharness.models.endpoint import endpoint_of
 from envharness.models.faults import fault_of
 from envharness.models.metering import Account
 from envharness.models.prices import Pricing
-from envharness.models.protocol import FatalModelError, Message, ModelError, PassingFault, RejectedSample, Reply, Usage
+from envharness.models.protocol import FatalModelError, ModelError, PassingFault, RejectedSample, Reply, Usage
 from envharness.models.proxy.anthropic import Messages
 from envharness.models.proxy.chat import Chat
 from envharness.models.proxy.dialect import Dialect, Json
@@ -39,16 +40,12 @@ def require_proxiable(name: str) -> None:
         )
 
 
-def _as_watched(message: Json) -> Message:
-    text = "" if message.get("tool_calls") else str(message.get("content"))
-    return Message(message.get("role", "user"), text, provider_data={"message": message})
-
-
 class Upstream:
     def __init__(self, settings: ModelSettings, account: Account, note: Callable[[str], None]) -> None:
         self._endpoint = endpoint = endpoint_of(settings)
         self._account, self._note = account, note
         self._truncation, self._truncates = TruncationWatch(), False
+        self._handing_back = asyncio.Lock()
         self._pricing, self._retrier = Pricing(settings), Retrier(settings)
         self._posters = {
             dialect: JsonPoster(endpoint, _ROOTS[endpoint.provider] + dialect.path)
@@ -79,16 +76,18 @@ class Upstream:
         longest = max(token_count(request.get(name)) for name in dialect.output_limits)
         longest *= token_count(request.get("n")) or 1
         reply = await self._account.buy(sample, _REPLY, lambda: self._retrier.call(attempt), len(body), longest)
+        # Replies that came together would go through each stage together, and so would their next requests, which
+        # leaves the process idle while all wait for the model. One reply to a turn of the loop spreads them out.
+        async with self._handing_back:
+            await asyncio.sleep(0)
         return reply, tries > 1
 
     def watch_for_truncation(self, messages: list[Json], tools: list[Json], usage: Usage) -> None:
         """Only a server of the user's own drops part of a prompt silently."""
-        if self._endpoint.base_url and not (usage.estimated or self._truncates):
-            # The tools stand first, so that a prompt with other tools extends no earlier one.
-            said = [_as_watched(one) for one in ({"tools": tools}, *messages)]
-            if most := self._truncation.stalled_at(said, (), usage.input):
-                self._truncates = True
-                self._note(f"{self.name} {TRUNCATES.format(most)}")
+        watched = self._endpoint.base_url and not (usage.estimated or self._truncates)
+        if watched and (most := self._truncation.chat_stalled_at(messages, tools, usage.input)):
+            self._truncates = True
+            self._note(f"{self.name} {TRUNCATES.format(most)}")
 
     async def _ask(self, dialect: Dialect, body: bytes, headers: Mapping[str, str]) -> Reply:
         key = self._endpoint.key

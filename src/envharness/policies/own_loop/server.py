@@ -46,8 +46,8 @@ class Door:
         return f"{self.server.origin}/{self.name}/mcp/{self.token}"
 
     def admits(self, request: web.BaseRequest) -> bool:
-        headers = request.headers
-        shown = headers.get("authorization", "").partition(" ")[2], headers.get("x-api-key", ""), request.url.name
+        headers, in_path = request.headers, request.path.rpartition("/")[2]
+        shown = headers.get("authorization", "").partition(" ")[2], headers.get("x-api-key", ""), in_path
         return any(hmac.compare_digest(one.encode(errors="replace"), self.token.encode()) for one in shown)
 
     def close(self) -> None:
