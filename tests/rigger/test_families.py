@@ -163,6 +163,27 @@ def test_a_models_family_is_refined_then_accepted_and_its_variants_export_with_w
     assert load_families(tmp_path / "again.yaml") == result.across.families
 
 
+def test_a_familys_writer_sees_a_task_of_every_type_and_which_calls_its_hooks_miss(tmp_path):
+    def design(request):
+        weakness = "<weakness><name>Lost</name><what>It wanders.</what><tasks>1</tasks></weakness>"
+        return weakness if "<what>" in request["messages"][0]["content"] else "<withdraw>No.</withdraw>"
+
+    with ChatServer(design) as server:
+        settings = {
+            "env": "household",
+            "tasks": {"train": 6, "test": 0},
+            "policy": {"model": "linear", "max_steps": 3},
+            "designer": {"model": "openai/any", "base_url": server.base_url, "writes": "families"},
+            "rollouts": {"observe": 1, "audit": 0},
+        }
+        result = run_study(Study.model_validate(settings), tmp_path, "rig")
+    system, prompt = (message["content"] for message in server.requests[1]["messages"])
+    goals = {episode.task: episode.goal for episode in read_episodes(tmp_path)}
+    shown = {one.task.type for one in result.tasks if goals[one.task.id] in prompt}
+    assert shown == {one.task.type for one in result.tasks} and len(shown) > 2
+    assert "No hook sees a call of an unknown tool" in system
+
+
 @pytest.mark.slow
 def test_the_diagnosis_decides_what_search_writes(tmp_path):
     def families(name, agent, tasks):

@@ -21,6 +21,7 @@ from envharness.sandbox.source import DIALECT
 
 _MOST_WEAKNESSES = 4
 _TASKS_LISTED, _TASKS_SHOWN, _TASKS_SHOWN_FOR_A_FAMILY = 100, 6, 2
+_TYPES_SHOWN = 8
 CHARS_PER_TOKEN = 3
 LEAST_TRANSCRIPT_CHARS = 1000
 
@@ -42,7 +43,8 @@ async def find_weaknesses(survey: Survey) -> list[Weakness]:
 async def write_family(survey: Survey, weakness: Weakness, layers: list[str]) -> Family | Withdrawal | Unreadable:
     shown = sorted(survey.results, key=lambda result: result.task.id not in weakness.tasks)[:_TASKS_SHOWN_FOR_A_FAMILY]
     more = {"weakness": weakness, "attempts": survey.attempts(weakness), "ready_layers": layers}
-    reply = await _ask(survey, "family", shown, **more, types=sorted({result.task.type for result in survey.results}))
+    types = sorted({result.task.type for result in survey.results})
+    reply = await _ask(survey, "family", shown, **more, types=types, other_goals=_other_goals(survey, shown))
     if (body := tagged("family", reply)) is None:
         reason = tagged("withdraw", reply)
         unread = Unreadable("The reply held no complete <family>…</family>. Follow the reply format exactly.")
@@ -61,6 +63,14 @@ async def write_family(survey: Survey, weakness: Weakness, layers: list[str]) ->
         return validated(Family, written, "")
     except InputError as error:
         return Unreadable(f"The family is malformed. {shorten(str(error).strip(), 300)}")
+
+
+def _other_goals(survey: Survey, shown: list[TaskResult]) -> dict[str, str]:
+    """For each type without a transcript, one goal. Designers otherwise keep a family to the types that they saw."""
+    seen = {result.task.type for result in shown}
+    others = {result.task.type: result for result in survey.results if result.task.type not in seen}
+    played = {name: survey.observed(result)[0] for name, result in list(others.items())[:_TYPES_SHOWN]}
+    return {name: shorten(" ".join((one.goal or one.start).split()), 200) for name, one in played.items()}
 
 
 def _as_written(family: Family | None) -> str:
