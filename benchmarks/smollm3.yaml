@@ -1,4 +1,4 @@
-# SmolLM3-3B on the two shortest kinds of helpdesk ticket. docs/results.md has the outcome of the stress test.
+# SmolLM3-3B learns a prompt on the two shortest kinds of helpdesk ticket. docs/results.md has the outcome.
 #
 #   envharness stress benchmarks/smollm3.yaml --out runs/smollm3
 #   envharness run benchmarks/smollm3.yaml --out runs/smollm3      # and answer `envharness inbox runs/smollm3`
