@@ -6,6 +6,7 @@ APART_TESTS = test-verl test-webarena test-inspect
 QUICK = --quiet --numprocesses auto --dist loadfile
 SKIPPED = $(VENV)/skipped-tests.txt
 SLOW = --quiet --durations 10 -m 'slow and not exhaustive'
+wheel_TESTS = tests/test_install.py
 webarena_TESTS = tests/bridges/test_webarena.py
 inspect_TESTS = tests/traces/test_inspect.py
 verl_TESTS = tests/adapters/test_verl.py 'tests/release/test_program.py::test_the_trainers_keep_their_names[verl]'
@@ -14,7 +15,7 @@ SITE = -c 'import site; print(site.getsitepackages()[0])'
 # Compiling a module at its first import takes minutes less than compiling all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-skipped test-slow $(APART_TESTS) lint
+.PHONY: demo test test-wheel test-skipped test-slow $(APART_TESTS) lint
 
 demo: $(VENV)/.core
 	$(VENV)/bin/envharness demo
@@ -22,13 +23,17 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest $(QUICK) --doctest-ignore-import-errors --write-skipped=$(SKIPPED)
 
+# It needs no extra, so CI runs it on the core that is free while pip installs them.
+test-wheel: $(VENV)/.dev
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/pytest $(SLOW) $(wheel_TESTS)
+
 # The quick tests that the last `make test` skipped, now with every extra.
 test-skipped: $(VENV)/.spacy-model
 	$(VENV)/bin/pytest $(QUICK) @$(SKIPPED)
 
 test-slow: $(VENV)/.spacy-model $(VENV)/openenv/.installed
 	ENVHARNESS_TEST_OPENENV_PYTHON=$(abspath $(VENV))/openenv/bin/python \
-		$(VENV)/bin/pytest $(SLOW) --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(inspect_TESTS) $(webarena_TESTS) $(firstword $(verl_TESTS)))
+		$(VENV)/bin/pytest $(SLOW) --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(wheel_TESTS) $(inspect_TESTS) $(webarena_TESTS) $(firstword $(verl_TESTS)))
 	$(MAKE) --jobs 2 --output-sync $(APART_TESTS)
 
 $(APART_TESTS): test-%: $(VENV)/%/.installed
