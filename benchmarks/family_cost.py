@@ -94,10 +94,8 @@ def main() -> None:
     paper = measure(preset="paper")
     print("| Way | Designer tokens each | Ratio | Rollouts each | Ratio | Accepted | Audited in band |")
     print("|---|---|---|---|---|---|---|")
-    ways = {
-        f"families, `observe: {n}`": measure(designer={"writes": "families"}, rollouts={"observe": n}) for n in (5, 2)
-    }
-    for name, (tokens, rollouts, band) in {"`preset: paper`": paper, **ways}.items():
+    ways = {"`preset: paper`": paper, "`writes: families`": measure(designer={"writes": "families"})}
+    for name, (tokens, rollouts, band) in ways.items():
         costs = f"{tokens:,.0f} | {tokens / paper[0]:.2f} | {rollouts:.1f} | {rollouts / paper[1]:.2f}"
         print(f"| {name} | {costs} | {band} |")
 

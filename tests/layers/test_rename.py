@@ -41,6 +41,24 @@ def test_the_gold_solution_wins_under_the_names_that_the_goal_uses(seed):
     assert [env.step(Action("do", {"text": text})) for text in gold][-1].terminated and env.evaluate().success
 
 
+def test_linked_rows_trade_places_as_wholes_and_only_where_the_goal_uses_one():
+    rows = [["heat", "microwave"], ["cool", "fridge"], ["clean", "sinkbasin"]]
+    shown, untouched = set(), 0
+    for seed in range(40):
+        env, bare = Rename(make("household"), linked=rows, seed=seed), make("household")
+        goal, true_goal = (one.reset(seed=seed).observation.data["goal"] for one in (env, bare))
+        gold = build_stack(dump_stack(env)).gold_solution()
+        if not any(verb in true_goal.split() for verb, _ in rows):
+            untouched += 1
+            assert (goal, gold) == (true_goal, bare.gold_solution())
+            continue
+        ((verb, _, _, _, place, _),) = (text.split() for text in gold if " with " in text)
+        assert [verb, place] in rows and verb in goal.split()
+        assert [env.step(Action("do", {"text": text})) for text in gold][-1].terminated and env.evaluate().success
+        shown.add(verb in true_goal.split())
+    assert shown == {True, False} and untouched
+
+
 def test_tools_arguments_and_their_choices_are_renamed_and_the_old_names_are_refused():
     class Walk(Tool):
         name, description = "walk", "Use walk with a way."
@@ -71,7 +89,14 @@ def test_rules_under_it_meet_the_true_names():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"names": {"a": "c", "b": "c"}}, {"shuffle": [["a", "b"], ["b", "c"]]}, {"names": {"a|b": "c"}}]
+    "settings",
+    [
+        {"names": {"a": "c", "b": "c"}},
+        {"shuffle": [["a", "b"], ["b", "c"]]},
+        {"names": {"a|b": "c"}},
+        {"shuffle": [["a", "b"]], "linked": [["b"], ["c"]]},
+        {"linked": [["a", "b"], ["c"]]},
+    ],
 )
 def test_names_that_could_not_be_swapped_back_are_refused(settings):
     with pytest.raises(InputError, match="Bad Rename setting"):

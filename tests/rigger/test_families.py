@@ -234,7 +234,10 @@ def test_under_grpo_rigging_pays_only_for_observing_and_training_plays_fresh_var
 @pytest.mark.slow
 def test_search_renames_places_but_not_those_that_a_verb_needs(trained):
     (path := trained[1] / "families.yaml").write_text(envharness("export", trained[1], "families").stdout)
-    (words,) = next(one for one in load_families(path) if one.name == "by-heart").ready_layers["rename"]["shuffle"]
+    family = next(one for one in load_families(path) if one.name == "by-heart")
+    words, rename = family.ready_layers["rename"]["shuffle"][0], family.ready_layers["rename"]
+    assert family.paced and list(family.ready_layers) == ["fewer_places", "misplace", "rename"]
+    assert rename["linked"] == [["clean", "sinkbasin"], ["cool", "fridge"], ["heat", "microwave"]]
     assert {"shelf", "drawer"} <= set(words) and not {"fridge", "microwave", "sinkbasin", "go", "look"} & set(words)
 
 
@@ -290,6 +293,34 @@ def test_variants_with_wins_and_losses_are_replayed_and_mutated(curriculum):
     assert len(drawn) > 200
     assert len(set(drawn)) < len(drawn)
     assert len({start for _, start, _ in drawn}) < len(set(drawn))
+
+
+def test_a_paced_familys_caps_settle_where_the_policy_both_wins_and_loses(tmp_path):
+    settings = with_families(tmp_path, WALK_IN.model_copy(update={"paced": True}), tasks={"train": [2, 3]})
+    run_study(settings, tmp_path / "run", "rig")
+    curriculum, needs, caps = TrainerCurriculum(settings, tmp_path / "run"), {"hall2x": 3, "hall3x": 6}, {}
+    for _ in range(200):
+        group = curriculum.next_group()
+        cap = next((one["state"]["max_steps"] for one in group.layers if one["type"] == "budget"), group.max_steps)
+        curriculum.report(group, [Result(needs[group.task.id] + more <= cap, 3) for more in (0, 1)])
+        caps.setdefault(group.task.id, []).extend([cap] * ("walk-in" in group.environment))
+    for task, least in needs.items():
+        assert caps[task][0] == settings.max_steps and set(caps[task][-30:]) <= {least, least + 1}
+
+
+def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_confirmed(tmp_path):
+    def bare_rollouts(name, **rollouts):
+        sections = {"tasks": {"train": 4, "test": 0}, "rollouts": {"audit": 0, **rollouts}}
+        save_families([SHAKY], path := tmp_path / "families.yaml")
+        settings = Study(env="household", policy="linear", designer={"families": str(path)}, **sections)
+        result = run_study(settings, tmp_path / name, "rig")
+        played = Counter(one.task for one in read_episodes(tmp_path / name) if not one.layers)
+        return {played[one.task.id] for one in result.tasks if one.accepted}
+
+    assert bare_rollouts("few") == {5}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 12)
+        assert (bare_rollouts("many"), bare_rollouts("set", observe=5)) == ({3}, {5})
 
 
 def test_a_restored_curriculum_draws_the_same_variants(curriculum):

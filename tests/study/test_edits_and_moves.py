@@ -119,12 +119,12 @@ def test_an_object_with_other_attributes_or_methods_is_another_agent(tmp_path):
             run_study(other, tmp_path, "eval")
 
 
-@pytest.mark.parametrize("ours", ["engine", "Linear"])
+@pytest.mark.parametrize("ours", ["engine", "families", "Linear"])
 def test_a_change_in_our_own_behaviour_is_refused(tmp_path, monkeypatch, ours):
     settings = study(policy="linear", tasks={"train": 1, "test": 1})
     run_study(settings, tmp_path, "eval")
-    if ours == "engine":
-        monkeypatch.setattr("envharness.study.resuming.REVISION", 999)
+    if constant := {"engine": "REVISION", "families": "FAMILIES_REVISION"}.get(ours):
+        monkeypatch.setattr(f"envharness.study.resuming.{constant}", 999)
     else:
         monkeypatch.setattr(Linear, "revision", 999, raising=False)
     with pytest.raises(InputError, match=f"envharness's own {ours}"):

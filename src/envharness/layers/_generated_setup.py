@@ -11,7 +11,7 @@ from envharness.core.data import derive_seed
 from envharness.core.errors import SetupError
 from envharness.core.tools import action_text
 from envharness.core.types import Action, EnvResetResponse
-from envharness.layers._ready import LayerSettings, Notes, ReadyLayer
+from envharness.layers._ready import SETUP_POSITION, LayerSettings, Notes, ReadyLayer
 from envharness.layers.setup import replay_action, start_after
 
 MOST_ACTIONS = 200
@@ -29,7 +29,7 @@ Chosen = TypeVar("Chosen", bound=SetupSettings)
 class GeneratedSetup(ReadyLayer[Chosen, Notes]):
     """Its own `seed` fixes the start, so that all episodes of a variant begin alike."""
 
-    position = 5
+    position = SETUP_POSITION
 
     def choose(self, chance: random.Random) -> Iterator[Action | str]:
         """Each action is played before the next is asked for. A `SetupError` starts over with other chance."""

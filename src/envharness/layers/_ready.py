@@ -13,7 +13,7 @@ from envharness.core.registry import layers
 from envharness.core.types import Action, EnvResetResponse, EnvResponse, Observation
 from envharness.core.validating import validated
 
-RULES_POSITION, DEFAULT_POSITION, CHAIN_POSITION = 50, 70, 90
+SETUP_POSITION, RULES_POSITION, DEFAULT_POSITION, CHAIN_POSITION = 5, 50, 70, 90
 """A candidate stacks its layers from the lowest `position` outwards, over its Setup."""
 
 

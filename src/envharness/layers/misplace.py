@@ -1,7 +1,6 @@
 """Misplace: the things that a task needs, moved to other places by legal actions."""
 
 import random
-import re
 from collections.abc import Generator, Iterator
 
 from pydantic import Field
@@ -10,24 +9,7 @@ from envharness.core.env import offered_actions
 from envharness.core.errors import SetupError
 from envharness.core.registry import register_harness
 from envharness.layers._generated_setup import GeneratedSetup, SetupSettings
-
-_NAME = re.compile(r"\w+ \d+")
-
-
-def names_in(action: str) -> list[str]:
-    """A name is a word and its number."""
-    return _NAME.findall(action)
-
-
-def finds(solution: list[str], at_start: list[str]) -> list[tuple[str, str, str]]:
-    """Each action that first uses a thing which no action at the start names, with that thing and its place."""
-    places = {name for action in at_start for name in names_in(action)}
-    found: dict[str, tuple[str, str, str]] = {}
-    for action in solution:
-        match names_in(action):
-            case [thing, place] if thing not in places and place in places:
-                found.setdefault(thing, (action, thing, place))
-    return list(found.values())
+from envharness.layers._places import finds, kind_of, names_in, ways_to_places
 
 
 class MisplaceSettings(SetupSettings):
@@ -44,15 +26,18 @@ class Misplace(GeneratedSetup[MisplaceSettings]):
     settings_type, reads_gold = MisplaceSettings, True
 
     def choose(self, chance: random.Random) -> Iterator[str]:
-        ways = {names[0]: action for action in reversed(self._offered()) if len(names := names_in(action)) == 1}
-        moved = [found for found in finds(self.solution(), list(ways.values())) if chance.random() < self.chosen.share]
+        ways, solution = ways_to_places(self._offered()), self.solution()
+        moved = [found for found in finds(solution, list(ways.values())) if chance.random() < self.chosen.share]
+        # A thing that lies where the solution ends would leave little of the task to do.
+        last = {kind_of(name) for action in solution[-1:] for name in names_in(action)}
+        others = sorted(place for place in ways if kind_of(place) not in last) or sorted(ways)
         for taking, thing, place in moved:
             before = yield from self._reach(ways[place], taking, place)
             leaving = chance.choice(
                 [one for one in self._offered() if one not in before and names_in(one) == [thing, place]] or [""]
             )
             yield from self._tidy(place, before)
-            other = chance.choice(sorted(ways))
+            other = chance.choice(others)
             before = yield from self._reach(ways[other], leaving.replace(place, other), other)
             if taking.replace(place, other) not in self._offered():
                 raise SetupError(f"'{leaving}' did something else than leave {thing}.")

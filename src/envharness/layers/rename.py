@@ -4,13 +4,13 @@ import functools
 import random
 import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from envharness.core.registry import register_harness
 from envharness.core.tools import ActionError, Tool, ToolSpec, checked_action, json_object, parse_action
-from envharness.core.types import REPLY, Action, EnvResponse, Observation
+from envharness.core.types import REPLY, Action, EnvResetResponse, EnvResponse, Observation, goal_of
 from envharness.layers._ready import LayerSettings, Notes, ReadyLayer
 
 _Word = Annotated[str, Field(pattern=r"^\w+$", max_length=200)]
@@ -24,6 +24,9 @@ class RenameSettings(LayerSettings):
     shuffle: list[Annotated[list[_Word], Field(max_length=5000)]] = Field(
         default=[], max_length=100, description="lists of words, each of which trade places among themselves at random"
     )
+    linked: list[Annotated[list[_Word], Field(min_length=1, max_length=100)]] = Field(
+        default=[], max_length=100, description="rows that trade places as wholes, if the goal holds one's first word"
+    )
     seed: int = 0
 
     @field_validator("names")
@@ -33,14 +36,16 @@ class RenameSettings(LayerSettings):
             raise ValueError("two words cannot get the same name")
         return names
 
-    @field_validator("shuffle")
-    @classmethod
-    def _apart(cls, lists: list[list[str]]) -> list[list[str]]:
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        lists = [*self.shuffle, *self.linked]
         if len({word for words in lists for word in words}) < sum(map(len, lists)):
-            raise ValueError("a word can stand only once in these lists")
-        return lists
+            raise ValueError("a word can stand only once in the lists of `shuffle` and `linked`")
+        if len(set(map(len, self.linked))) > 1:
+            raise ValueError("the rows of `linked` must have the same length")
+        return self
 
-    def permutation(self) -> dict[str, str]:
+    def permutation(self, *, linked: bool = False) -> dict[str, str]:
         """A new name that the base may use too takes a name that was freed, so that no two things share one."""
         chance, names = random.Random(self.seed), dict(self.names)
         freed = [old for old in names if old not in names.values()]
@@ -48,6 +53,8 @@ class RenameSettings(LayerSettings):
         shuffled = {
             old: new for words in self.shuffle for old, new in zip(words, chance.sample(words, len(words)), strict=True)
         }
+        for row, other in zip(self.linked, chance.sample(self.linked, len(self.linked)), strict=True) if linked else ():
+            shuffled |= zip(row, other, strict=True)
         whole = {old: shuffled.get(names.get(old, old), names.get(old, old)) for old in {**names, **shuffled}}
         return {old: new for old, new in whole.items() if old != new}
 
@@ -95,17 +102,29 @@ def _swapped_action(action: Action, swap: _Swap) -> Action:
     return Action(name=swap(action.name), kwargs=_swapped(action.kwargs, swap, keys=True))
 
 
+class _Notes(Notes):
+    linked: bool = False
+    """The goal names a linked row. One that says `hot` for `heat` would ask for something else than wins."""
+
+
 @register_harness("rename")
-class Rename(ReadyLayer[RenameSettings, Notes]):
+class Rename(ReadyLayer[RenameSettings, _Notes]):
     """Swaps whole words in all that the policy sees, tools and arguments included, and back in its actions."""
 
-    settings_type = RenameSettings
+    settings_type, notes_type = RenameSettings, _Notes
     position = 95  # over Rules and a chain, which therefore meet the true names
 
     @functools.cached_property
     def _swaps(self) -> tuple[_Swap, _Swap]:
-        pairs = tuple(self.chosen.permutation().items())
+        pairs = tuple(self.chosen.permutation(linked=self.notes.linked).items())
         return _swap(pairs), _swap(tuple((new, old) for old, new in pairs))
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
+        start = self.inner.reset(seed=seed, options=options)
+        words = re.findall(r"\w+", goal_of(start.observation))
+        self.notes, self.interventions = _Notes(seed=seed, linked=any(row[0] in words for row in self.chosen.linked)), 0
+        vars(self).pop("_swaps", None)
+        return EnvResetResponse(observation=self.shown_at_start(start.observation), info=start.info)
 
     @property
     def tool_registry(self) -> list[type[Tool]]:  # type: ignore[override]

@@ -44,7 +44,7 @@ class Fixed(Curriculum):
         self._given, self._bare = list(data.environments), [Environment(task) for task in data.originals]
         self._bare_share = study.learner.grpo.original_share if self._given else 1.0
         self._max_steps, self._variant_share = study.max_steps, study.curriculum.variant_share
-        self._variants = VariantPool(data, study.curriculum) if data.families else None
+        self._variants = VariantPool(data, study.curriculum, study.max_steps) if data.families else None
         self._by_name = {one.name: one for one in self._given + self._bare}
         self._adjustments = {name: _Adjustment(head_start=_head_start(one)) for name, one in self._by_name.items()}
 

@@ -1,9 +1,10 @@
 """Drawing variants of families: fresh ones, and those that still give both wins and losses."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +23,9 @@ _RETIRED_AFTER = 32
 _MEMORY = 0.8
 """Of a task's share of groups with a signal, after one more group."""
 _LEAST_WEIGHT = 0.1
+_PACED_RATE = 0.7
+"""A cap settles where the policy wins this share."""
+_PACED_GAIN = 0.4
 
 
 class FamilyProgress(BaseModel):
@@ -32,6 +36,13 @@ class FamilyProgress(BaseModel):
     """Groups in a row that gave no signal."""
     signal: dict[str, float] = Field(default_factory=dict)
     """By task, the recent share of groups that gave one."""
+    caps: dict[str, Annotated[float, Field(ge=1, allow_inf_nan=False)]] = Field(default_factory=dict)
+    """By task, if the family is paced."""
+
+    def pace(self, task: str, rate: float, max_steps: int) -> None:
+        """The cap falls while the policy wins more than its share, and rises while it wins less."""
+        cap = self.caps.get(task, max_steps) * math.exp(_PACED_GAIN * (_PACED_RATE - rate))
+        self.caps[task] = min(max(cap, 1), max_steps)
 
 
 class _State(BaseModel):
@@ -40,8 +51,8 @@ class _State(BaseModel):
 
 
 class VariantPool:
-    def __init__(self, data: TrainingSet, settings: CurriculumSettings) -> None:
-        self._data, self._replay_share = data, settings.replay_share
+    def __init__(self, data: TrainingSet, settings: CurriculumSettings, max_steps: int) -> None:
+        self._data, self._replay_share, self._max_steps = data, settings.replay_share, max_steps
         self._state = _State(families={family.name: FamilyProgress(level=family.level) for family in data.families})
 
     def draw(self, chance: random.Random) -> Environment | None:
@@ -53,14 +64,18 @@ class VariantPool:
                 variant = replace(
                     variant, start_seed=start or variant.start_seed, other_seed=other or variant.other_seed
                 )
-            return variant.environment(tasks)
+            return self._capped(variant)
         active = [family for family in self._data.families if self._state.families[family.name].idle < _RETIRED_AFTER]
         if not (pairs := [(family, task) for family in active for task in tasks if family.fits(task)]):
             return None
         weights = [_LEAST_WEIGHT + self._state.families[one.name].signal.get(task.id, 0.5) for one, task in pairs]
         family, task = chance.choices(pairs, weights)[0]
         level = self._state.families[family.name].level if self._data.selects else chance.choice(LEVELS)
-        return Variant(family, task, level, chance.getrandbits(31), chance.getrandbits(31)).environment(tasks)
+        return self._capped(Variant(family, task, level, chance.getrandbits(31), chance.getrandbits(31)))
+
+    def _capped(self, variant: Variant) -> Environment:
+        cap = self._state.families[variant.family.name].caps.get(variant.task.id, 0)
+        return replace(variant, cap=round(cap)).environment(self._data.originals)
 
     def holds(self, environment: Environment) -> bool:
         return self._named(environment.name) is not None
@@ -72,11 +87,10 @@ class VariantPool:
             self._state.families[variant.family.name],
             sum(bool(one.success) for one in results) / len(results),
         )
-        teaches, task = 0 < rate < 1, variant.task.id
-        self._state.kept = [
-            *(name for name in self._state.kept if name != environment.name),
-            *[environment.name] * teaches,
-        ][-_MOST_KEPT:]
+        teaches, task, name = 0 < rate < 1, variant.task.id, replace(variant, cap=0).name
+        self._state.kept = [*(other for other in self._state.kept if other != name), *[name] * teaches][-_MOST_KEPT:]
+        if variant.family.paced:
+            progress.pace(task, rate, self._max_steps)
         progress.signal[task] = _MEMORY * progress.signal.get(task, 0.5) + (1 - _MEMORY) * teaches
         progress.idle = 0 if teaches else progress.idle + 1
         progress.rates += [rate] * (variant.level == progress.level)

@@ -10,7 +10,7 @@ from envharness.core.checkpoint import pinned_checkpoint
 from envharness.core.data import content_id
 from envharness.core.episode import BaseStep
 from envharness.core.types import Action
-from envharness.layers._ready import CHAIN_POSITION, DEFAULT_POSITION, RULES_POSITION, ready_layers
+from envharness.layers._ready import CHAIN_POSITION, DEFAULT_POSITION, RULES_POSITION, SETUP_POSITION, ready_layers
 from envharness.layers.link import Mode
 from envharness.layers.setup import setup_state
 
@@ -86,6 +86,12 @@ class Candidate(BaseModel):
     def generated_setups(self) -> list[str]:
         """Those of its ready-made layers that choose a Setup at reset."""
         return [name for name in self.ready_layers if hasattr(ready_layers().get(name), "choose")]
+
+    def up_to_setups(self) -> "Candidate":
+        """Those layers, and the ready-made ones under them, which bear on what they choose."""
+        known = ready_layers()
+        under = [name for name in self.ready_layers if name in known and known[name].position <= SETUP_POSITION]
+        return Candidate(ready_layers={name: self.ready_layers[name] for name in under})
 
     def with_setup(self, played: Sequence[BaseStep]) -> "Candidate":
         """With the actions that those layers `played` in their place."""

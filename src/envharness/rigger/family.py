@@ -15,7 +15,7 @@ from envharness.core.data import derive_seed
 from envharness.core.errors import InputError, suggestion
 from envharness.core.validating import validated
 from envharness.core.yaml_files import as_rate, read_yaml
-from envharness.layers._ready import ready_layers
+from envharness.layers._ready import DEFAULT_POSITION, SETUP_POSITION, ready_layers
 from envharness.rigger.candidate import Candidate, Chain, Review
 
 FORMAT_VERSION = 1
@@ -48,6 +48,8 @@ class Family(BaseModel):
     rules_code: str = ""
     ready_layers: dict[str, dict[str, Any]] = Field(default_factory=dict)
     chain: ChainPlan | None = None
+    paced: bool = False
+    """In training, each task's variants get a cap on their steps, which follows how often the policy wins them."""
     review: Review | None = None
     """A record for the reader. A study that takes the family as a designer's reviews it anew."""
 
@@ -116,6 +118,13 @@ class Variant:
     """For the Setup."""
     other_seed: int
     """For the layers over it, so that a mutation can change the one and keep the other."""
+    cap: int = 0
+    """On its steps, or 0 for none."""
+
+    @property
+    def name(self) -> str:
+        numbers = [self.level, self.start_seed, self.other_seed, *[self.cap] * bool(self.cap)]
+        return ":".join([f"{self.task.id}+{self.family.name}", *map(str, numbers)])
 
     def candidate(self, partners: Sequence[Task] = ()) -> Candidate:
         family, ready = self.family, {}
@@ -131,9 +140,10 @@ class Variant:
                 ready_layers().get(name),
             )
             if "seed" in getattr(getattr(layer, "settings_type", None), "model_fields", ()):
-                ready[name]["seed"] = derive_seed(
-                    name, self.start_seed if hasattr(layer, "choose") else self.other_seed
-                )
+                at_start = getattr(layer, "position", DEFAULT_POSITION) <= SETUP_POSITION
+                ready[name]["seed"] = derive_seed(name, self.start_seed if at_start else self.other_seed)
+        if self.cap:
+            ready["budget"] = {"max_steps": min(self.cap, ready.get("budget", {}).get("max_steps", self.cap))}
         chain = None
         if family.chain:
             others = [other for other in partners if other.id != self.task.id]
@@ -147,9 +157,8 @@ class Variant:
 
     def environment(self, partners: Sequence[Task] = ()) -> Environment:
         candidate = self.candidate(partners)
-        name = f"{self.task.id}+{self.family.name}:{self.level}:{self.start_seed}:{self.other_seed}"
         return Environment(
-            self.task, candidate.layers(), candidate.change, (), name, self.family.weakness, self.family.name
+            self.task, candidate.layers(), candidate.change, (), self.name, self.family.weakness, self.family.name
         )
 
     @classmethod
@@ -157,7 +166,7 @@ class Variant:
         """The variant whose environment has that name, if it is one."""
         task_id, _, rest = name.rpartition("+")
         family_name, *numbers = rest.split(":")
-        family = next((one for one in families if one.name == family_name and len(numbers) == 3), None)
+        family = next((one for one in families if one.name == family_name and len(numbers) in (3, 4)), None)
         task = next((one for one in tasks if one.id == task_id), None)
         return cls(family, task, *map(int, numbers)) if family and task else None
 

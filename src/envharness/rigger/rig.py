@@ -177,24 +177,27 @@ class EnvRigger:
         if self.writes == "families" and (self.trains_on_variants or diagnose_only):
             result.status = "diagnosed"
             return
-        if result.needs is None and self.study.rollouts.confirm and not diagnose_only:
+        families, always = self.writes == "families", self.study.designer.wants_variants
+        if families and always:  # first, since a task that gets a variant need not pay to be confirmed as it is
+            await self._try_variants(self._case(result, lessons), survey)
+        if result.needs is None and self.study.rollouts.confirm and not (diagnose_only or result.accepted):
             played = self.context.episodes(result.episodes)
             play = functools.partial(self._play, result, (), "validate")
             self._judge_bare(result, await played_on(self.context.objective, played, play))
         case, on_target = self._case(result, lessons), result.needs is None
-        writes = self.study.designer.wants_variants or not on_target
-        if (writes or diagnose_only) and self.writes != "families":
+        writes = always or not on_target
+        if (writes or diagnose_only) and not families:
             result.weakness, result.analysis = await self.designer.diagnose(case)
         if diagnose_only:
             result.status = "diagnosed"
             return
-        if on_target:
+        if on_target and not result.accepted:
             result.witness = await find_witness(self.engine, result.task, case.observed)
-        if writes and self.writes == "families":
-            await self._try_variants(case, survey)
-        elif writes:
+        if writes and not families:
             case.partners = list(self._partners_for(result.task))
             await self._write_until_accepted(case, lessons)
+        elif writes and not always:
+            await self._try_variants(case, survey)
         await lessons.report(result, finished=True)
         result.status = "rigged" if result.accepted else "kept" if result.witness else "unchanged"
 

@@ -34,6 +34,7 @@ from envharness.study.settings import PAPER_ROLLOUTS, Arm, Study, is_language_mo
 from envharness.study.splits import Splits, choose_tasks, narrowed_by
 
 SMOKE_TASKS = 2
+_OBSERVED_IN_ALL, _FEWEST_OBSERVED = 200, 2
 
 
 def prepare(
@@ -65,6 +66,8 @@ def prepare(
     splits = _with_validation(study, splits, smoke)
     designs = designs and command not in ("eval", "stress")
     checked = CheckedStudy(study, command, splits, {}, notes, on, accept_edits, designs)
+    if designs and checked.writes == "families":
+        checked.study = study = _observing_across_tasks(study, len(splits.train))
     if command == "stress" and not conditions:
         notes.append("The study names no `conditions`, so the standard ones are used.")
         conditions = read_conditions("standard")
@@ -103,6 +106,14 @@ def _with_layers_on_offer(study: Study) -> Study:
     ]
     designer = study.designer.model_copy(update={"layers": choosable if wanted is None else wanted})
     return study.model_copy(update={"designer": designer})
+
+
+def _observing_across_tasks(study: Study, tasks: int) -> Study:
+    """Families rest on what many tasks share, so the more tasks there are, the fewer rollouts each one needs."""
+    if "observe" in study.rollouts.model_fields_set:
+        return study
+    each = min(study.rollouts.observe, max(_OBSERVED_IN_ALL // max(tasks, 1), _FEWEST_OBSERVED))
+    return study.model_copy(update={"rollouts": study.rollouts.model_copy(update={"observe": each})})
 
 
 def _within_the_bridges_limit(study: Study, notes: list[str]) -> Study:

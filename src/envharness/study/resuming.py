@@ -14,7 +14,7 @@ from envharness.core.paths import file_in
 from envharness.core.secrets import hidden
 from envharness.models.settings import CONNECTION_KEYS
 from envharness.store.run_store import FILE_NAME, RunStore
-from envharness.study.code import OUR_OWN, REVISION, Code
+from envharness.study.code import FAMILIES_REVISION, OUR_OWN, REVISION, Code
 from envharness.study.secrets import as_stored, respellings
 from envharness.study.settings import Study
 from envharness.study.splits import Splits
@@ -136,6 +136,8 @@ def claim(store: RunStore, study: Study, splits: Splits, code: Mapping[str, Code
         [[task.id for task in part] for part in (splits.train, splits.test, splits.validation)]
     )
     digests = {"envharness": {f"{OUR_OWN} engine": str(REVISION)}} | {role: one.digests for role, one in code.items()}
+    if study.designer.writes != "candidates":
+        digests["envharness"][f"{OUR_OWN} families"] = str(FAMILIES_REVISION)
     chosen = (*splits.train, *splits.test, *splits.validation)
     if rows := {
         f"the task '{task.id}'": task.options["task_digest"] for task in chosen if "task_digest" in task.options

@@ -54,8 +54,7 @@ def check_variant(task: Task, candidate: Candidate, recorded: Recorded, max_step
 
 
 def _written_out(task: Task, candidate: Candidate) -> Candidate:
-    generating = Candidate(ready_layers={name: candidate.ready_layers[name] for name in candidate.generated_setups})
-    with Session(task, generating.layers()) as session:
+    with Session(task, candidate.up_to_setups().layers()) as session:
         return candidate.with_setup(session.start(0).setup)
 
 

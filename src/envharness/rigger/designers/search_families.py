@@ -1,8 +1,6 @@
 """The weaknesses that code can find across tasks, and the family that `search` writes for each."""
 
 import functools
-import re
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +8,8 @@ from typing import Any
 from envharness.core.concurrency import gather
 from envharness.core.episode import Episode
 from envharness.core.tools import action_text
-from envharness.layers.misplace import finds
+from envharness.layers._places import finds, kind_of
+from envharness.rigger.designers.search_words import Vocabulary, words_in
 from envharness.rigger.diagnosis import Counts
 from envharness.rigger.family import ChainPlan, Family
 from envharness.rigger.records import TaskResult
@@ -19,7 +18,6 @@ from envharness.rigger.weaknesses import Survey, Weakness
 
 _FEWEST_TASKS = 2
 _SPARE_STEPS = 2
-_WORD = re.compile(r"[^\W\d]+")
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class _Observed:
     @property
     def fetched(self) -> list[str]:
         """The things that the solution has to find."""
-        return [thing.partition(" ")[0] for _, thing, _ in finds(self.solution, self.at_start)]
+        return [kind_of(thing) for _, thing, _ in finds(self.solution, self.at_start)]
 
     @functools.cached_property
     def signs_in_calls(self) -> set[str]:
@@ -40,7 +38,7 @@ class _Observed:
         return {kind for seen in lost for kind, sighting in seen.items() if sighting.call.arguments is not None}
 
     def found(self, episode: Episode) -> bool:
-        used = {word for step in episode.steps for word in _WORD.findall(step.text)}
+        used = {word for step in episode.steps for word in words_in(step.text)}
         return used.issuperset(self.fetched)
 
 
@@ -112,9 +110,19 @@ async def find_weaknesses(survey: Survey) -> list[Weakness]:
 async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     """The first of its ideas for this weakness that has not been tried."""
     tasks = await _observed(survey)
-    lists = _interchangeable(tasks)
+    goals = [episode.goal for task in tasks for episode in task.episodes]
+    words = Vocabulary(goals, [task.solution for task in tasks], [task.at_start for task in tasks])
+    lists = words.interchangeable()
     renamed = {"rename": {"shuffle": lists}} if lists else {}
     types = sorted({task.result.task.type for task in tasks if task.result.task.id in weakness.tasks})
+
+    def drill(change: str, spare: int, names: list[list[str]], **more: Any) -> list[dict[str, Any]]:
+        """Short episodes tell which step mattered, and a cap keeps them from being won by trying everything."""
+        swaps = {"shuffle": [*names, *words.small_words()], "linked": words.verbs_with_their_objects()}
+        places = {"spare": spare, "keep": sorted(words.needed_by_verbs())}
+        layers = {"fewer_places": places, "misplace": {}} | ({"rename": swaps} if any(swaps.values()) else {})
+        return [{"ready_layers": layers, "paced": True, "change": change, **more}] * any(one.fetched for one in tasks)
+
     elsewhere = {"ready_layers": {"misplace": {}}, "change": "What the task needs is moved to a random place."}
     mishaps = {
         "ready_layers": {"mishaps": {"fail": {"from": 0.1, "to": 0.5}}},
@@ -123,31 +131,20 @@ async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     chained = {"chain": ChainPlan(), "change": "Another task follows, within the same steps."}
     head_start = {"head_start": {"narrate": True, "most": {"from": 1.0, "to": 0.5}}, **renamed}
     by_weakness: dict[str, list[Any]] = {
-        "by-heart": [{"ready_layers": renamed, "change": "Things of the same kind trade names."}] * bool(renamed)
-        + [elsewhere, mishaps],
-        "searching": [elsewhere],
-        "finishing": [{"ready_layers": head_start, "task_types": types, "change": "The first steps are already done."}],
+        "by-heart": [
+            *drill("In a smaller world, things are moved, and places trade names.", 1, lists),
+            *[{"ready_layers": renamed, "change": "Things of the same kind trade names."}] * bool(renamed),
+            elsewhere,
+            mishaps,
+        ],
+        "searching": [*drill("In a smaller world, what the task needs is moved.", 1, []), elsewhere],
+        "finishing": [
+            *drill("Only the places that the task needs are open.", 0, lists, task_types=types),
+            {"ready_layers": head_start, "task_types": types, "change": "The first steps are already done."},
+        ],
         "refusals": [mishaps],
         "stopping": [chained] * bool(survey.context.study.designer.chains),
         **{kind: [family] for kind, family in _FOR_TOOL_CALLS.items()},
     }
     ideas = by_weakness[weakness.name][len(survey.attempts(weakness)) :]
     return Family.model_validate({"name": weakness.name, **ideas[0]}) if ideas else None
-
-
-def _interchangeable(tasks: list[_Observed]) -> list[list[str]]:
-    """Words that end otherwise equal actions at the start, but for those that some verb needs, as `heat` its oven."""
-    objects: dict[str, set[str]] = defaultdict(set)
-    slots: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for task in tasks:
-        for verb, *others in filter(None, map(_WORD.findall, task.solution)):
-            objects[verb].update(others[-1:])
-        for *opening, last in filter(None, map(_WORD.findall, task.at_start)):
-            slots[tuple(opening)].update([last] * bool(opening))
-    taken, lists = {word for words in objects.values() if len(words) == 1 for word in words}, []
-    taken |= {word for opening in slots for word in opening}
-    for words in sorted(slots.values(), key=len, reverse=True):
-        if len(free := sorted(words - taken)) > 1:
-            lists.append(free)
-            taken |= words
-    return lists[:100]
