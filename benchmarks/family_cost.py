@@ -11,6 +11,7 @@ import json
 import re
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from envharness import Study, run_status, run_study
@@ -20,6 +21,8 @@ from envharness.rigger.audit import summarize
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from standins.chat import ChatServer
 
+SEEDS = range(3, 8)
+"""Not those on which the validation of variants was tuned."""
 FETCH = """
 def choose(env_state, admissible, done):
     for place, things in env_state.contents.items():
@@ -67,7 +70,7 @@ def design(request: dict) -> str:
     )
 
 
-def measure(**sections: object) -> tuple[float, float, str]:
+def measure(**sections: object) -> Counter:
     def counted(request: dict) -> str:
         reply = design(request)
         server.usage = sum(len(message["content"]) for message in request["messages"]) // 4, len(reply) // 4
@@ -80,24 +83,33 @@ def measure(**sections: object) -> tuple[float, float, str]:
             "chains": False,
             **sections.pop("designer", {}),
         }
-        sections["rollouts"] = {"audit_tasks": 100, **sections.get("rollouts", {})}
+        sections["rollouts"] = {"audit_tasks": 100}
         study = Study(env="household", tasks={"train": 100}, policy="linear", designer=designer, **sections)
         result = run_study(study, folder, "rig")
         summary, used = summarize(result.tasks), run_status(folder)["tokens"]
-    rollouts, tokens = summary.spend.rollouts + result.across.spend.rollouts, used["input"] + used["output"]
-    low, high = wilson(summary.accepted_in_band, summary.accepted_audited)
-    band = f"{summary.accepted} | {summary.accepted_in_band / summary.accepted_audited:.0%} ({low:.0%} to {high:.0%})"
-    return tokens / summary.accepted, rollouts / summary.accepted, band
+    return Counter(
+        rollouts=summary.spend.rollouts + result.across.spend.rollouts,
+        tokens=used["input"] + used["output"],
+        accepted=summary.accepted,
+        audited=summary.accepted_audited,
+        in_band=summary.accepted_in_band,
+    )
 
 
 def main() -> None:
-    paper = measure(preset="paper")
-    print("| Way | Designer tokens each | Ratio | Rollouts each | Ratio | Accepted | Audited in band |")
-    print("|---|---|---|---|---|---|---|")
-    ways = {"`preset: paper`": paper, "`writes: families`": measure(designer={"writes": "families"})}
-    for name, (tokens, rollouts, band) in ways.items():
-        costs = f"{tokens:,.0f} | {tokens / paper[0]:.2f} | {rollouts:.1f} | {rollouts / paper[1]:.2f}"
-        print(f"| {name} | {costs} | {band} |")
+    ways = {"`preset: paper`": {"preset": "paper"}, "`writes: families`": {"designer": {"writes": "families"}}}
+    runs = {name: [measure(seed=seed, **way) for seed in SEEDS] for name, way in ways.items()}
+    paper = sum(runs["`preset: paper`"], Counter())
+    print("| Way | Designer's tokens | Ratio | Rollouts | Ratio | Rollouts by seed | Accepted | Audited in band |")
+    print("|---|---|---|---|---|---|---|---|")
+    for name, found in runs.items():
+        total = sum(found, Counter())
+        each = {cost: total[cost] / total["accepted"] for cost in ("tokens", "rollouts")}
+        costs = [f"{one:,.1f} | {one * paper['accepted'] / paper[cost]:.2f}" for cost, one in each.items()]
+        by_seed = ", ".join(f"{one['rollouts'] / one['accepted']:.1f}" for one in found)
+        low, high = wilson(total["in_band"], total["audited"])
+        band = f"{total['in_band'] / total['audited']:.0%} ({low:.0%} to {high:.0%})"
+        print(f"| {name} | {' | '.join(costs)} | {by_seed} | {total['accepted']} | {band} |")
 
 
 if __name__ == "__main__":

@@ -308,6 +308,7 @@ def test_a_paced_familys_caps_settle_where_the_policy_both_wins_and_loses(tmp_pa
         assert caps[task][0] == settings.max_steps and set(caps[task][-30:]) <= {least, least + 1}
 
 
+@pytest.mark.slow
 def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_confirmed(tmp_path):
     def bare_rollouts(name, **rollouts):
         sections = {"tasks": {"train": 4, "test": 0}, "rollouts": {"audit": 0, **rollouts}}
@@ -321,6 +322,17 @@ def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_conf
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 12)
         assert (bare_rollouts("many"), bare_rollouts("set", observe=5)) == ({3}, {5})
+
+
+@pytest.mark.slow
+def test_a_task_pays_once_for_each_level_that_it_misses(tmp_path):
+    capped = Family(name="capped", ready_layers={"budget": {"max_steps": {"from": 20, "to": 8}}})
+    save_families([capped], path := tmp_path / "families.yaml")
+    sections = {"tasks": {"train": 6, "test": 0}, "designer": {"families": str(path)}, "rollouts": {"audit": 0}}
+    result = run_study(Study(env="household", policy="linear", **sections), tmp_path / "run", "rig")
+    missed = [task.attempts for task in result.tasks if not task.accepted]
+    assert missed and all(len(one.episodes) <= 3 for attempts in missed for one in attempts)
+    assert all(len({one.candidate.identity for one in attempts}) == len(attempts) > 0 for attempts in missed)
 
 
 def test_a_restored_curriculum_draws_the_same_variants(curriculum):

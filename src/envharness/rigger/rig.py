@@ -227,13 +227,15 @@ class EnvRigger:
             one for one in survey.so_far.attempts if one.family and not one.rejection and one.family.fits(case.task)
         ]
         families = [one.family for one in sorted(accepted, key=lambda one: one.weakness not in shown) if one.family]
-        objective, shift = OfAJudgedFamily(self.context.objective), 0
+        objective, shift, tried = OfAJudgedFamily(self.context.objective), 0, set[tuple[str, int]]()
         for number in range(self.study.rollouts.attempts if families else 0):
             shift += {"harder": 1, "easier": -1, None: 0}[(result.attempts[-1] if result.attempts else result).needs]
             family = families[number % len(families)]
-            candidate, reason, _ = await checked_variant(
-                survey, result, family, min(max(family.level + shift, 1), 5), number
-            )
+            level = min(max(family.level + shift, 1), 5)
+            if family.has_levels and (family.name, level) in tried:
+                continue  # the task has missed at this level already
+            tried.add((family.name, level))
+            candidate, reason, _ = await checked_variant(survey, result, family, level, number)
             result.attempts.append(
                 _failed(candidate, reason) if reason else await self._validate(case, candidate, objective)
             )

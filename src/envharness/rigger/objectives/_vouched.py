@@ -24,4 +24,5 @@ class OfAJudgedFamily(Objective):
     def more_rollouts(self, episodes: Sequence[Episode]) -> int:
         if len(episodes) < _FEWEST:
             return _FEWEST - len(episodes)
-        return int(len(episodes) < _MOST and self.miss(episodes) is not None)
+        undecided = self.miss(episodes) is not None and self._objective.more_rollouts(episodes) > 0
+        return int(len(episodes) < _MOST and undecided)
