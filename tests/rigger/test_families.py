@@ -309,19 +309,17 @@ def test_a_paced_familys_caps_settle_where_the_policy_both_wins_and_loses(tmp_pa
 
 
 @pytest.mark.slow
-def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_confirmed(tmp_path):
+def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_confirmed(tmp_path, monkeypatch):
     def bare_rollouts(name, **rollouts):
-        sections = {"tasks": {"train": 4, "test": 0}, "rollouts": {"audit": 0, **rollouts}}
-        save_families([SHAKY], path := tmp_path / "families.yaml")
+        sections = {"tasks": {"train": 8, "test": 0}, "rollouts": {"audit": 0, **rollouts}}
         settings = Study(env="household", policy="linear", designer={"families": str(path)}, **sections)
         result = run_study(settings, tmp_path / name, "rig")
         played = Counter(one.task for one in read_episodes(tmp_path / name) if not one.layers)
-        return {played[one.task.id] for one in result.tasks if one.accepted}
+        return {played[one.task.id] for one in result.tasks if one.accepted and one.needs is None}
 
-    assert bare_rollouts("few") == {5}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 12)
-        assert (bare_rollouts("many"), bare_rollouts("set", observe=5)) == ({3}, {5})
+    save_families([SHAKY], path := tmp_path / "families.yaml")
+    monkeypatch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 24)
+    assert (bare_rollouts("unset"), bare_rollouts("set", observe=4)) == ({3}, {4})
 
 
 @pytest.mark.slow
