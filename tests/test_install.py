@@ -24,7 +24,7 @@ def test_a_built_wheel_runs_the_demo(tmp_path):
     run(sys.executable, *install, *tmp_path.glob("*.whl"), cwd=tmp_path)
     printed = run("venv/bin/envharness", "demo", "--out", "demo", cwd=tmp_path)
     assert len(printed.splitlines()) <= 45
-    assert all(part in printed for part in ("A weakness", "ready_layers", "Before,", "After,", "matched control"))
+    assert all(part in printed for part in ("A weakness", "rename: {", "Before,", "After,", "matched control"))
     assert "demo/report.html" in printed
     assert "<h1>" in (tmp_path / "demo" / "report.html").read_text()
     status = json.loads(run("venv/bin/envharness", "status", "demo", "--json", cwd=tmp_path))

@@ -1,5 +1,6 @@
 """`demo`: a whole run, told as one weakness, one layer and one result."""
 
+import json
 import textwrap
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -11,7 +12,6 @@ from envharness.core.yaml_files import read_yaml
 from envharness.report.headline import headline
 from envharness.report.single_file import write_report
 from envharness.report.wording import percent
-from envharness.rigger.family import families_text
 from envharness.store.run_store import RunStore
 from envharness.study.preflight import prepare
 from envharness.study.results import family_rounds, task_results
@@ -59,8 +59,9 @@ def _show_one_layer(folder: Path) -> None:
     say(f"\nA weakness, found on {len(weakness.tasks)} tasks")
     _paragraph(weakness.sentence, "  ")
     say("\nThe family of layers written for it")
-    for line in families_text([family.model_copy(update={"weakness": ""})]).splitlines()[2:10]:
-        _paragraph(line, "  ", 2)
+    _paragraph(family.change, "  ", 1)
+    for name, settings in family.ready_layers.items():
+        _paragraph(f"{name}: {json.dumps(settings)}", "    ", 2)
     with RunStore(folder) as store:
         before, after = (
             [one for name in names if (one := store.episode(name))] for names in (result.episodes, attempt.episodes)
