@@ -100,6 +100,7 @@ def test_a_file_of_families_is_readable_and_loads_as_it_was_saved(tmp_path):
         ({"setup_code": "def pick(): ..."}, "failed_check", "must define `def choose"),
         ({"setup_code": f"{CHOOSE}'forward'"}, "failed_check", "changes nothing"),
         ({"ready_layers": {"os.py:system": {}}}, "failed_check", "no ready-made layer"),
+        ({"ready_layers": {"rename": {"shuffle": [["in", True]]}}}, "failed_check", "yes and no in quotes"),
         ({"task_types": ["upstairs"], "setup_code": STEPS_IN}, "failed_check", "No training task has the type"),
         ({"ready_layers": {"budget": {"max_steps": {"from": 2, "to": 1}}}}, "too_hard", "At level 1"),
         (
@@ -112,8 +113,10 @@ def test_a_file_of_families_is_readable_and_loads_as_it_was_saved(tmp_path):
 )  # fmt: skip
 def test_an_unsound_family_is_rejected_with_the_reason(tmp_path, family, rejection, reason):
     settings = with_families(tmp_path, Family(name="bad", **family), tasks={"train": [2, 3]})
-    (attempt,) = run_study(settings, tmp_path / "run", "rig").across.attempts
+    result = run_study(settings, tmp_path / "run", "rig")
+    (attempt,) = result.across.attempts
     assert attempt.rejection == Rejection(rejection) and reason in attempt.reason
+    assert {task.note for task in result.tasks} == {"No accepted family fits it."}
     assert not list(environments(tmp_path / "run"))
 
 

@@ -12,6 +12,8 @@ Shape = TypeVar("Shape", bound=BaseModel)
 def first_problem(error: ValidationError) -> str:
     first = error.errors()[0]
     problem = first["msg"].removeprefix("Value error, ").replace("valid tuple", "list").removesuffix(".")
+    if first["type"] == "string_type" and isinstance(first["input"], bool):
+        problem += ". In YAML, put on, off, yes and no in quotes"
     return ": ".join(filter(None, [".".join(map(str, first["loc"])), problem + "." * (not problem.endswith("?"))]))
 
 

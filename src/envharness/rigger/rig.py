@@ -227,6 +227,8 @@ class EnvRigger:
             one for one in survey.so_far.attempts if one.family and not one.rejection and one.family.fits(case.task)
         ]
         families = [one.family for one in sorted(accepted, key=lambda one: one.weakness not in shown) if one.family]
+        if not families:
+            result.note = "No accepted family fits it."
         objective, shift, tried = OfAJudgedFamily(self.context.objective), 0, set[tuple[str, int]]()
         for number in range(self.study.rollouts.attempts if families else 0):
             shift += {"harder": 1, "easier": -1, None: 0}[(result.attempts[-1] if result.attempts else result).needs]
