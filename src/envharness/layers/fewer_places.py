@@ -11,7 +11,7 @@ from envharness.core.registry import register_harness
 from envharness.core.tools import action_text
 from envharness.core.types import Action, EnvResetResponse, EnvResponse
 from envharness.layers._places import kind_of, names_in, ways_to_places
-from envharness.layers._ready import LayerSettings, Notes, ReadyLayer
+from envharness.layers._ready import SETUP_POSITION, LayerSettings, Notes, ReadyLayer
 from envharness.layers.setup import Setup
 
 
@@ -30,7 +30,7 @@ class FewerPlaces(ReadyLayer[FewerPlacesSettings, _Notes]):
     """Closes off most of the places that the gold solution does not use. Their actions are not offered, but refused."""
 
     settings_type, notes_type, reads_gold = FewerPlacesSettings, _Notes, True
-    position = 4  # under the Setups that are chosen at reset, so that they too stay out
+    position = SETUP_POSITION - 1  # so that the Setups which are chosen at reset stay out of closed places too
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
         # Judged on the bare start, so that the same places are closed whether a Setup lies over this layer or under it.

@@ -112,16 +112,17 @@ async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     tasks = await _observed(survey)
     goals = [episode.goal for task in tasks for episode in task.episodes]
     words = Vocabulary(goals, [task.solution for task in tasks], [task.at_start for task in tasks])
-    lists = words.interchangeable()
+    lists, small, linked = words.interchangeable(), words.small_words(), words.verbs_with_their_objects()
+    kept, fetches = sorted(words.needed_by_verbs()), any(task.fetched for task in tasks)
     renamed = {"rename": {"shuffle": lists}} if lists else {}
     types = sorted({task.result.task.type for task in tasks if task.result.task.id in weakness.tasks})
 
     def drill(change: str, spare: int, names: list[list[str]], **more: Any) -> list[dict[str, Any]]:
         """Short episodes tell which step mattered, and a cap keeps them from being won by trying everything."""
-        swaps = {"shuffle": [*names, *words.small_words()], "linked": words.verbs_with_their_objects()}
-        places = {"spare": spare, "keep": sorted(words.needed_by_verbs())}
-        layers = {"fewer_places": places, "misplace": {}} | ({"rename": swaps} if any(swaps.values()) else {})
-        return [{"ready_layers": layers, "paced": True, "change": change, **more}] * any(one.fetched for one in tasks)
+        layers: dict[str, Any] = {"fewer_places": {"spare": spare, "keep": kept}, "misplace": {}}
+        if names or small or linked:
+            layers["rename"] = {"shuffle": [*names, *small], "linked": linked}
+        return [{"ready_layers": layers, "paced": True, "change": change, **more}] if fetches else []
 
     elsewhere = {"ready_layers": {"misplace": {}}, "change": "What the task needs is moved to a random place."}
     mishaps = {
