@@ -21,7 +21,7 @@ from envharness.rigger.audit import summarize
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from standins.chat import ChatServer
 
-SEEDS = range(3, 8)
+SEEDS = range(8, 18)
 """Not those on which the validation of variants was tuned."""
 FETCH = """
 def choose(env_state, admissible, done):

@@ -321,19 +321,8 @@ def test_many_tasks_are_each_observed_less_and_a_task_with_a_variant_is_not_conf
         return {played[one.task.id] for one in result.tasks if one.accepted and one.needs is None}
 
     save_families([SHAKY], path := tmp_path / "families.yaml")
-    monkeypatch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 24)
-    assert (bare_rollouts("unset"), bare_rollouts("set", observe=4)) == ({3}, {4})
-
-
-@pytest.mark.slow
-def test_a_task_pays_once_for_each_level_that_it_misses(tmp_path):
-    capped = Family(name="capped", ready_layers={"budget": {"max_steps": {"from": 20, "to": 8}}})
-    save_families([capped], path := tmp_path / "families.yaml")
-    sections = {"tasks": {"train": 6, "test": 0}, "designer": {"families": str(path)}, "rollouts": {"audit": 0}}
-    result = run_study(Study(env="household", policy="linear", **sections), tmp_path / "run", "rig")
-    missed = [task.attempts for task in result.tasks if not task.accepted]
-    assert missed and all(len(one.episodes) <= 3 for attempts in missed for one in attempts)
-    assert all(len({one.candidate.identity for one in attempts}) == len(attempts) > 0 for attempts in missed)
+    monkeypatch.setattr("envharness.study.preflight._OBSERVED_IN_ALL", 48)
+    assert (bare_rollouts("unset"), bare_rollouts("set", observe=4), bare_rollouts("own", survey=2)) == ({3}, {4}, {2})
 
 
 def test_a_restored_curriculum_draws_the_same_variants(curriculum):

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -43,6 +44,10 @@ async def checked_variant(
         return CheckedVariant(candidate, f"The checks did not finish: {fault.cause}")
     # It may have been checked, and stored, before its family was reviewed.
     return checked._replace(candidate=checked.candidate.model_copy(update={"review": family.review}))
+
+
+def _layers_of(family: Family | None) -> dict[str, Any] | None:
+    return family and family.model_dump(exclude={"name", "change", "review"})
 
 
 @dataclass
@@ -98,6 +103,9 @@ class FamilyWriter:
         context = self.survey.context
         if not fitting:
             return f"No training task has the type {' or '.join(family.task_types)}."
+        for number, earlier in enumerate(self.survey.so_far.attempts, 1):
+            if earlier.episodes and earlier.rejection and _layers_of(earlier.family) == _layers_of(family):
+                return f"It is the same as attempt {number}. {earlier.reason}"
         if family.name in [other.name for other in self.survey.so_far.families]:
             return f"There is a family called '{family.name}' already."
         example = Variant(family, fitting[0].task, family.level, 0, 0).candidate(context.train)
@@ -128,9 +136,8 @@ class FamilyWriter:
 
     async def _judge(self, attempt: FamilyAttempt, family: Family, fitting: Sequence[TaskResult], play: Play) -> None:
         """Moves the level the way that the objective asks, until a sample's rollouts are on target together."""
-        level, tried = family.level, set()
-        while level in LEVELS and level not in tried:
-            tried.add(level)
+        level, left = family.level, list(LEVELS) if family.has_levels else [family.level]
+        while True:
             played = await self._play_sample(family, fitting, level, play)
             attempt.tally, attempt.episodes = Tally.of(played), attempt.episodes + [one.id for one in played]
             self.survey.latest = scored = [episode for episode in played if episode.scored]
@@ -146,12 +153,17 @@ class FamilyWriter:
                 return
             if not (miss := self.survey.context.objective.miss(scored)):
                 attempt.family, attempt.rejection = family.model_copy(update={"level": level}), None
-                attempt.tally.on_target = True
+                bare = [episode for result in fitting[:_VARIANTS_PLAYED] for episode in self.survey.observed(result)]
+                missed = self.survey.context.objective.miss(bare)
+                attempt.tally.on_target, attempt.makes = True, missed.direction if missed else None
                 attempt.reason = f"On target at level {level}: the policy won {attempt.tally.wins} of {len(scored)}."
                 return
             attempt.rejection = Rejection.TOO_EASY if miss.direction == "harder" else Rejection.TOO_HARD
             attempt.reason = f"At level {level}: {miss.why}"
-            level += (2 if miss.direction == "harder" else -2) * family.has_levels
+            way = 1 if miss.direction == "harder" else -1
+            if not (left := [other for other in left if (other - level) * way > 0]):
+                return
+            level = min(left, key=lambda other: abs(other - level - 2 * way))
 
     async def _play_sample(
         self, family: Family, fitting: Sequence[TaskResult], level: int, play: Play

@@ -28,6 +28,7 @@ from envharness.rigger.objectives._vouched import OfAJudgedFamily
 from envharness.rigger.partners import Partner, offered_to
 from envharness.rigger.records import Attempt, Rejection, Tally, TaskResult
 from envharness.rigger.validation import against_the_study, find_witness, validate
+from envharness.rigger.variant_search import VariantSearch, needs_with_their_types
 from envharness.rigger.weaknesses import FamilyRound, Survey
 from envharness.rollout.context import Context
 from envharness.rollout.engine import counting_replays
@@ -67,8 +68,8 @@ class EnvRigger:
     writes: str = "candidates"
     trains_on_variants: bool = False
     """Training will judge the families and draw their variants, so rigging need do neither."""
-    alike: list[str] = field(default_factory=list)
-    """Tasks on which every observed rollout was the same."""
+    alike: dict[str, bool] = field(default_factory=dict)
+    """By task, whether its first rollouts of one environment were all the same."""
 
     def __post_init__(self) -> None:
         self.engine, self.study = self.context.engine, self.context.study
@@ -95,6 +96,7 @@ class EnvRigger:
 
         await gather(self._observe, results, width)
         survey = Survey(self.context, [one for one in results if one.observed.scored], FamilyRound(label=self.label))
+        self._needs = needs_with_their_types(survey)  # before any task plays on, so that timing has no part in it
         waiting = set() if self.writes == "candidates" else await self._write_families(survey, results, diagnose_only)
         await gather(work_on, results, width)
         return Rigging(results, survey.so_far)
@@ -131,16 +133,13 @@ class EnvRigger:
 
     async def _observe(self, result: TaskResult) -> None:
         with self._noting_faults(result):
-            played = self._imported(result) or await self._play(
-                result, (), "observe", range(self.study.rollouts.observe)
-            )
+            samples = range(self.study.rollouts.observed_for(self.writes))
+            played = self._imported(result) or await self._play(result, (), "observe", samples)
             result.observed, result.episodes = Tally.of(played), [episode.id for episode in played]
             self._partners[result.task.id] = Partner.of(result.task, played)
-            if not (observed := [episode for episode in played if episode.scored]):
+            if not result.observed.scored:
                 result.status, result.note = "unscored", played[0].cause
                 return
-            if all_alike(observed):
-                self.alike.append(result.task.id)
             self._judge_bare(result, played)
         self._partners.setdefault(result.task.id, result.note)
 
@@ -221,28 +220,15 @@ class EnvRigger:
             await lessons.report(result)
 
     async def _try_variants(self, case: Case, survey: Survey) -> None:
-        """Each family in turn, those for this task's own weaknesses first, at a level that follows the results."""
-        result, shown = case.result, [one.name for one in survey.so_far.weaknesses if case.task.id in one.tasks]
-        accepted = [
-            one for one in survey.so_far.attempts if one.family and not one.rejection and one.family.fits(case.task)
-        ]
-        families = [one.family for one in sorted(accepted, key=lambda one: one.weakness not in shown) if one.family]
-        if not families:
+        result, objective = case.result, OfAJudgedFamily(self.context.objective)
+        search = VariantSearch(survey, result, self._needs[result.task.id])
+        if not search.next:
             result.note = "No accepted family fits it."
-        objective, shift, tried = OfAJudgedFamily(self.context.objective), 0, set[tuple[str, int]]()
-        for number in range(self.study.rollouts.attempts if families else 0):
-            shift += {"harder": 1, "easier": -1, None: 0}[(result.attempts[-1] if result.attempts else result).needs]
-            family = families[number % len(families)]
-            level = min(max(family.level + shift, 1), 5)
-            if family.has_levels and (family.name, level) in tried:
-                continue  # the task has missed at this level already
-            tried.add((family.name, level))
-            candidate, reason, _ = await checked_variant(survey, result, family, level, number)
-            result.attempts.append(
-                _failed(candidate, reason) if reason else await self._validate(case, candidate, objective)
-            )
-            if result.accepted:
-                return
+        while search.next and not result.accepted and len(result.attempts) < self.study.rollouts.attempts:
+            candidate, reason, _ = await checked_variant(survey, result, *search.next, len(result.attempts))
+            attempt = _failed(candidate, reason) if reason else await self._validate(case, candidate, objective)
+            result.attempts.append(attempt)
+            search.missed(attempt.needs)
 
     async def _validate(self, case: Case, candidate: Candidate, objective: Objective) -> Attempt:
         play = functools.partial(self._play, case.result, candidate.layers(), "validate")
@@ -315,6 +301,8 @@ class EnvRigger:
         for episode in episodes:
             if episode.stop_reason == StopReason.MODEL_FAULT:
                 raise PassingFault(episode.cause)
+        if len(scored := [episode for episode in episodes if episode.scored]) > 1:
+            self.alike.setdefault(task.id, all_alike(scored))
         return episodes
 
     def _save(self, result: TaskResult) -> None:

@@ -63,6 +63,8 @@ class ObjectiveSettings(Section):
 class Rollouts(Section):
     observe: int = Field(default=5, ge=1, le=1000)
     """Of each training task, before the designer writes."""
+    survey: int | None = Field(default=None, ge=1, le=1000)
+    """In place of `observe`, if the designer writes only families. Default: it falls as the tasks grow in number."""
     most_to_validate: int = Field(default=12, ge=1, le=1000, alias="validate")
     """The most for one candidate."""
     attempts: int = Field(default=5, ge=1, le=1000)
@@ -86,3 +88,7 @@ class Rollouts(Section):
         if self.give_up_at >= self.accept_at:
             raise ValueError("give_up_at must be below accept_at")
         return self
+
+    def observed_for(self, writes: str) -> int:
+        """How often each task is played before a designer that `writes` this starts."""
+        return self.survey if self.survey and writes == "families" else self.observe

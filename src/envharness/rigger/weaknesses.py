@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, Field
 
 from envharness.core.episode import Episode, Spend
+from envharness.core.protocols import Direction
 from envharness.rigger.family import Family
 from envharness.rigger.records import Rejection, Tally, TaskResult
 from envharness.rollout.context import Context
@@ -28,6 +29,8 @@ class FamilyAttempt(BaseModel):
     tally: Tally = Field(default_factory=Tally)
     """Of the rollouts that judged it. Empty if that was left to training."""
     episodes: list[str] = Field(default_factory=list)
+    makes: Direction | None = None
+    """What the tasks on which it was on target needed, and so what it does to a task."""
 
 
 class FamilyRound(BaseModel):

@@ -23,7 +23,7 @@ from envharness.rollout.session import Fault
 REVISION = 1
 """Raise it when the engine, a layer or EnvRigger would play a stored study differently, unless a new study key keeps
 the old way. A built-in bridge, policy, designer, objective, curriculum or learner raises its own `revision`."""
-FAMILIES_REVISION = 2
+FAMILIES_REVISION = 3
 """The same for families and their variants, so that a study of single candidates can go on."""
 
 OUR_OWN = "envharness's own"

@@ -80,9 +80,7 @@ class OpenRun:
             self.context, policy, checked.designer, command == "rig", number, label, earlier, checked.writes, trains
         )
         rigging = await rigger.run(diagnose_only=command == "diagnose")
-        if repeat == number == 1 and 0 < len(rigger.alike) == sum(
-            result.observed.scored > 0 for result in rigging.tasks
-        ):
+        if repeat == number == 1 and rigger.alike and all(rigger.alike.values()):
             self.context.notes.append(
                 "On every task the policy's rollouts were all alike (identical actions). A deterministic policy "
                 "can never land in a band: raise its temperature, unless these tasks leave it no choice."

@@ -110,10 +110,13 @@ def _with_layers_on_offer(study: Study) -> Study:
 
 def _observing_across_tasks(study: Study, tasks: int) -> Study:
     """Families rest on what many tasks share, so the more tasks there are, the fewer rollouts each one needs."""
-    if "observe" in study.rollouts.model_fields_set:
+    if {"observe", "survey"} & study.rollouts.model_fields_set:
         return study
-    each = min(study.rollouts.observe, max(_OBSERVED_IN_ALL // max(tasks, 1), _FEWEST_OBSERVED))
-    return study.model_copy(update={"rollouts": study.rollouts.model_copy(update={"observe": each})})
+    each = max(_OBSERVED_IN_ALL // max(tasks, 1), _FEWEST_OBSERVED)
+    if study.designer.wants_variants:  # every task gets one, so its rollouts need not tell whether it should
+        each //= 2
+    survey = min(study.rollouts.observe, each)
+    return study.model_copy(update={"rollouts": study.rollouts.model_copy(update={"survey": survey})})
 
 
 def _within_the_bridges_limit(study: Study, notes: list[str]) -> Study:

@@ -43,6 +43,7 @@ _BEFORE_THE_KEY: dict[str, Any] = {
     "policy.features": 1,
     "rollouts.confirm": False,
     "policy.isolate": False,
+    "rollouts.survey": None,
     "rollouts.audit_tasks": 1_000_000,
 }
 """For each key that came after format 1, the value under which a run does what it did without that key."""
