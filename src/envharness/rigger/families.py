@@ -47,7 +47,7 @@ async def checked_variant(
 
 
 def _layers_of(family: Family | None) -> dict[str, Any] | None:
-    return family and family.model_dump(exclude={"name", "change", "review"})
+    return family.model_dump(exclude={"name", "change", "review"}) if family else None
 
 
 @dataclass

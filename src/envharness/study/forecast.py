@@ -30,8 +30,8 @@ def forecast(checked: CheckedStudy) -> Forecast:
     steps = max(_SHARE_OF_STEPS_USED * study.max_steps, 1)
     candidates = 0 if command == "diagnose" else min(_CANDIDATES_PER_TASK, rollouts.attempts)
     candidates *= not (command == "run" and checked.writes == "families" and checked.learner.draws)
-    rigging = train * rollouts.observed_for(checked.writes)
-    rigging += train * candidates * min(_ROLLOUTS_PER_CANDIDATE, rollouts.most_to_validate)
+    validated = candidates * min(_ROLLOUTS_PER_CANDIDATE, rollouts.most_to_validate)
+    rigging = train * (rollouts.observed_for(checked.writes) + validated)
     practice, tests, designs, distillations = rigging, 0, train * (1 + candidates), 0
     if command == "rig":
         practice += 1.5 * min(train, rollouts.audit_tasks) * rollouts.audit
