@@ -7,7 +7,6 @@ The model takes 200 ms, 64 episodes run at once, and each makes 10 model calls a
 """
 
 import contextlib
-import functools
 import http.client
 import json
 import statistics
@@ -21,7 +20,7 @@ from openai import OpenAI
 
 from envharness import Study, run_status, run_study
 
-STEPS, IN_FLIGHT, ROUNDS = 10, 64, 3
+STEPS, IN_FLIGHT, ROUNDS = 10, 64, 5
 SHARED = OpenAI(base_url="http://127.0.0.1", api_key="none")  # building one reads the certificates, which takes 20 ms
 
 
@@ -43,7 +42,8 @@ def openai_client(url, key):
     yield lambda **body: completions.create(**body).choices[0].message.to_dict()
 
 
-def solve(client, direct_url, task):
+def solve(task):
+    client, direct_url = globals()[task.options["client"]], task.options["direct_url"]
     described = [{"name": one.name, "description": one.description, "parameters": one.parameters} for one in task.tools]
     tools = [{"type": "function", "function": one} for one in described]
     messages = [{"role": "user", "content": task.prompt}]
@@ -54,12 +54,13 @@ def solve(client, direct_url, task):
             messages += [reply, {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": result}]
 
 
-def rate(folder, server, client, episodes, direct):
-    agent, out = functools.partial(solve, client, server.url if direct else None), tempfile.mkdtemp(dir=folder)
+def rate(folder, server, client, isolate, episodes, direct):
+    options, out = {"client": client.__name__, "direct_url": server.url if direct else ""}, tempfile.mkdtemp(dir=folder)
+    agent = {"agent": f"{Path(__file__).resolve()}:solve", "options": options, "isolate": isolate}
     study = {
         "env": f"{Path(__file__).resolve().with_name('engine_bridge.py')}:Counter",
         "tasks": {"train": 0, "test": episodes},
-        "policy": {"agent": agent, "model": "openai/adder", "base_url": server.url, "max_steps": STEPS},
+        "policy": {**agent, "model": "openai/adder", "base_url": server.url, "max_steps": STEPS},
         "rollouts": {"evaluate": 1},
         "limits": {"concurrency": IN_FLIGHT},
     }
@@ -69,17 +70,20 @@ def rate(folder, server, client, episodes, direct):
     return seen["requests"] / (seen["last"] - seen["first"])
 
 
-def row(folder, server, client, episodes):
-    rate(folder, server, client, 2, direct=False)  # imports what is loaded late
-    pairs = [[rate(folder, server, client, episodes, direct) for direct in (True, False)] for _ in range(ROUNDS)]
+def row(folder, server, client, isolate, episodes):
+    setup = folder, server, client, isolate
+    rate(*setup, 2, direct=False)  # imports what is loaded late
+    pairs = [[rate(*setup, episodes, direct) for direct in (True, False)] for _ in range(ROUNDS)]
     ratios = sorted(proxied / direct for direct, proxied in pairs)
     rates = (f"{statistics.median(column):.0f}" for column in zip(*pairs, strict=True))
-    return [client.__name__, *rates, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
+    name = client.__name__ + ", isolate: false" * (isolate is False)
+    return [name, *rates, f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"]
 
 
 def main(episodes="256"):
     with scratch() as folder, serving(0.2) as server:
-        rows = (row(folder, server, client, int(episodes)) for client in (http_client, openai_client))
+        ways = (http_client, None), (openai_client, None), (openai_client, False)
+        rows = (row(folder, server, *way, int(episodes)) for way in ways)
         print_table(["Client", "Calls a second, direct", "Through the proxy", f"Ratio, median of {ROUNDS}"], rows)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -172,10 +173,12 @@ def test_a_command_leaves_no_process_behind(tmp_path, then, ending, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_command_ends_with_the_run(tmp_path, number):
-    (file := tmp_path / "study.yaml").write_text(
-        yaml.dump(study(tmp_path, command=["sh", "-c", "sleep 600 & echo $! $$ > pids; wait"]))
-    )
+@pytest.mark.parametrize("kind", ["command", "agent"])
+def test_an_agents_processes_end_with_the_run(tmp_path, kind, number):
+    words = ["sh", "-c", f"sleep 600 & echo $! $$ > {tmp_path}/pids; wait"]
+    (tmp_path / "agent.py").write_text(f"import subprocess\ndef solve(task): subprocess.run({words})")
+    policy = {kind: words if kind == "command" else "agent.py:solve"}
+    (file := tmp_path / "study.yaml").write_text(yaml.dump(study(tmp_path, **policy)))
     with running("eval", file, "--out", tmp_path / "out") as process:
         wait_until(lambda: noted_processes(tmp_path))
         process.send_signal(number)
@@ -183,20 +186,70 @@ def test_a_command_ends_with_the_run(tmp_path, number):
     none_is_left(noted_processes(tmp_path))
 
 
-@pytest.mark.slow
-def test_an_isolated_function_can_take_only_its_own_process_down(tmp_path, monkeypatch):
+WALKS = """
+import os, subprocess, time
+def solve(task):
+    with open(task.options["log"], "a") as log:
+        has_token = os.environ.get("OPENAI_API_KEY") == task.api_key
+        print(os.getpid(), has_token, "the-real-key" in str(os.environ), file=log)
+    for _ in range(3):
+        task.call("walk", {"way": "on"})
+        if "Corridor 1" in task.prompt:
+            exec(task.options["mishap"])
+        time.sleep(0.1)
+"""
+
+
+def from_a_file(folder, monkeypatch, mishap="", **policy):
+    """Gives a row for each start of the agent: its process, and whether its variables held the token and the key."""
     monkeypatch.setenv("OPENAI_API_KEY", "the-real-key")
-    (tmp_path / "agent.py").write_text(
-        "import os\n"
-        "async def solve(task):\n"
-        "    assert os.environ['OPENAI_API_KEY'] == task.api_key and task.model == 'walker'\n"
-        "    for _ in range(3):\n"
-        "        os._exit(9) if 'Corridor 1' in task.prompt else task.tools[0](**task.options)\n"
-    )
+    (folder / "agent.py").write_text(WALKS)
     with ChatServer() as server:
-        policy = {"model": "openai/walker", "base_url": server.base_url, "options": {"way": "on"}, "isolate": True}
-        play(study(tmp_path, 2, agent=f"{tmp_path}/agent.py:solve", **policy), tmp_path)
-    assert endings(tmp_path) == [("success", "terminated"), ("unscored", "agent_error")]
+        policy |= {"model": "openai/walker", "base_url": server.base_url}
+        options = {"log": str(folder / "log"), "mishap": mishap}
+        play(study(folder, 3, agent=f"{folder}/agent.py:solve", options=options, **policy), folder)
+    return [line.split() for line in (folder / "log").read_text().splitlines()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("isolate", "processes", "token", "key"),
+    [(None, 1, "False", "False"), (True, 3, "True", "False"), (False, 1, "False", "True")],
+)
+def test_a_function_from_a_file_runs_without_the_key_unless_it_shares_the_runs_process(
+    tmp_path, monkeypatch, isolate, processes, token, key
+):
+    starts = from_a_file(tmp_path, monkeypatch, isolate=isolate)
+    pids = {int(pid) for pid, _, _ in starts}
+    assert endings(tmp_path) == [("success", "terminated")] * 3 and [one[1:] for one in starts] == [[token, key]] * 3
+    assert len(pids) == processes and (os.getpid() in pids) == (isolate is False)
+    none_is_left(pids - {os.getpid()})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("isolate", [None, True])
+@pytest.mark.parametrize(
+    ("mishap", "cause"),
+    [
+        ("os._exit(9)", "The agent's process exited with status 9."),
+        ("1 / 0", "ZeroDivisionError: division by zero (agent.py, line"),
+        ("time.sleep(600)", "policy.timeout"),
+    ],
+)
+def test_a_function_from_a_file_takes_no_other_episode_with_it(tmp_path, monkeypatch, isolate, mishap, cause):
+    spawn = f"subprocess.run(['sh', '-c', {SPAWN!r}], cwd={str(tmp_path)!r}); "
+    from_a_file(tmp_path, monkeypatch, spawn + mishap, isolate=isolate, timeout=5 if "timeout" in cause else 60)
+    assert [outcome for outcome, _ in endings(tmp_path)] == ["success", "unscored", "success"]
+    assert cause in played(tmp_path)[1]["cause"]
+    none_is_left(noted_processes(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_function_that_holds_the_interpreter_does_not_hold_the_run(tmp_path, monkeypatch):
+    hold = "time.sleep(1); import ctypes; ctypes.PyDLL(None).sleep(600)"
+    starts = from_a_file(tmp_path, monkeypatch, hold, timeout=3)
+    assert [outcome for outcome, _ in endings(tmp_path)] == ["success", "unscored", "success"]
+    none_is_left({int(pid) for pid, _, _ in starts})
 
 
 def test_an_edited_function_does_not_add_to_old_results(tmp_path):

@@ -22,6 +22,10 @@ class Incomplete(Exception):
     """The work cannot go on now, and the same command will resume it."""
 
 
+class Displaced(Exception):
+    """The episode must start again elsewhere, through no doing of its own."""
+
+
 def missing_extra(problem: str, extra: str) -> InputError:
     return InputError(f'{problem}. In a clone of envharness, run: pip install ".[{extra}]"')
 

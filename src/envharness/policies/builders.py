@@ -134,7 +134,7 @@ class OwnLoop(PolicyBuilder):
         await server.start()
         context.closing.push_async_callback(server.aclose)
         roles = study.policy, study.designer, study.learner, study.env.model, study.comparison.tested
-        run = runner_of(settings, self.solve, roles)
+        run = await runner_of(settings, self.solve, roles, context.closing)
         return OwnLoopPolicy(name, run, settings, context.max_steps, server, context.engine.store, upstream)
 
 

@@ -21,8 +21,8 @@ class PolicySettings(ModelSettings):
     """In place of `agent`, a program that plays one episode and prints its answer."""
     folder: str | None = None
     """Where `command` runs. Default: the study's folder."""
-    isolate: bool = False
-    """Run `agent` as a command is run, in a new process for each episode. Default: in a thread."""
+    isolate: bool | None = None
+    """True runs `agent` in a new process for each episode, and false in the run's own. Default: in one beside it."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Given to your own agent."""
     max_steps: int | None = Field(default=None, ge=1, le=100_000)

@@ -13,7 +13,7 @@ from envharness.core.binding import Layers, Task
 from envharness.core.concurrency import gather
 from envharness.core.data import content_id, plain
 from envharness.core.episode import Episode, Phase, Spend, StopReason
-from envharness.core.errors import Incomplete
+from envharness.core.errors import Displaced, Incomplete
 from envharness.models.protocol import Model, PassingFault
 from envharness.policies.protocol import Policy
 from envharness.rollout.asking import AskingExecutor
@@ -23,7 +23,6 @@ from envharness.rollout.pools import Pool, SharingExecutor
 from envharness.rollout.recorder import counting_steps
 from envharness.rollout.session import Fault
 from envharness.rollout.settings import Limits
-from envharness.rollout.worker import Displaced
 from envharness.store.keyed_lock import KeyedLock
 from envharness.store.run_store import RunStore
 

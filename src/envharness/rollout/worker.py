@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from envharness.core.episode import StopReason
+from envharness.core.errors import Displaced
 from envharness.rollout.session import Fault
 from envharness.rollout.worker_main import Answer, Shared, share
 
@@ -29,10 +30,6 @@ class Channel(Protocol):
 
 OpenChannel = Callable[[Callable[[Answer], None], Callable[[str], None]], Channel]
 """Takes what to call with each answer, and what to call with the cause if the worker is lost."""
-
-
-class Displaced(Exception):
-    """The episode must start again elsewhere, through no doing of its own."""
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from envharness.core.binding import Environment, construct
 from envharness.core.env import layers_in
 from envharness.core.episode import StopReason
-from envharness.core.errors import Incomplete, InputError
+from envharness.core.errors import Displaced, Incomplete, InputError
 from envharness.core.registry import bridges
 from envharness.core.tools import ToolSpec
 from envharness.core.variables import expanded
@@ -20,7 +20,6 @@ from envharness.rollout.loop import play
 from envharness.rollout.plan import Plan
 from envharness.rollout.pools import Pool
 from envharness.rollout.session import Fault, Session
-from envharness.rollout.worker import Displaced
 from envharness.serve.catalog import Catalog
 from envharness.store.run_store import RunStore
 

@@ -7,7 +7,7 @@ from envharness.core.asking import Unanswered, unanswered
 from envharness.core.binding import Task
 from envharness.core.concurrency import gather
 from envharness.core.env_check import check_env, wrong_types
-from envharness.core.errors import InputError
+from envharness.core.errors import Displaced, InputError
 from envharness.models.prices import may_cost_money
 from envharness.policies.builders import builder_of
 from envharness.rollout.backends import open_pools
@@ -15,7 +15,6 @@ from envharness.rollout.brief import read_brief
 from envharness.rollout.engine import Engine
 from envharness.rollout.scripted import gold_actions, replay
 from envharness.rollout.session import Fault
-from envharness.rollout.worker import Displaced
 from envharness.study.checked import CheckedStudy
 from envharness.study.settings import Study
 

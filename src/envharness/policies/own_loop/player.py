@@ -5,7 +5,7 @@ import contextlib
 import copy
 import json
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from envharness.models.proxy.recording import Answer, Recording
 from envharness.models.proxy.upstream import Upstream
 from envharness.policies.language_model import with_admissible
 from envharness.policies.own_loop.server import AgentServer, Door
-from envharness.policies.own_loop.task import AgentTask, EpisodeOver, ToolResult
+from envharness.policies.own_loop.task import AgentTask, EpisodeOver, Runner, ToolResult
 from envharness.policies.protocol import Adviser, AgentError, Move, PlayerWithRecord, View
 from envharness.policies.remote import GaveUp
 from envharness.policies.settings import PolicySettings
@@ -34,8 +34,7 @@ _CALLS_PER_STEP, _LEAST_CALLS = 10, 100
 @dataclass(frozen=True)
 class OwnLoopPolicy:
     id: str
-    run: Callable[[AgentTask], Awaitable[str]]
-    """Gives the final answer or raises `AgentError`. Cancelling it stops the agent."""
+    run: Runner
     settings: PolicySettings
     max_steps: int
     server: AgentServer
@@ -91,17 +90,12 @@ class OwnLoopPlayer(PlayerWithRecord):
 
     async def _start(self, view: View) -> None:
         """An agent whose answer did not end the episode, as in a conversation, is run again on all that happened."""
-        policy, loop = self._policy, asyncio.get_running_loop()
+        policy = self._policy
         if self._agent is None or view.handover:
             self._history, self._first_step = view.text, len(self.episode.steps)
             if self._recording:
                 advice = await policy.adviser(goal_of(view)) if policy.adviser else ""
                 self._recording.added = "\n\n".join(filter(None, [policy.settings.system_prompt, advice]))
-
-        def play(name: str, arguments: Any) -> str:
-            if self._over:
-                raise EpisodeOver
-            return asyncio.run_coroutine_threadsafe(self.call_tool(name, arguments), loop).result().text
 
         task = AgentTask(
             prompt=self._shown(view, _retold(self._history, self.episode.steps[self._first_step :])),
@@ -114,14 +108,16 @@ class OwnLoopPlayer(PlayerWithRecord):
             api_key=self._door.token,
             specs=copy.deepcopy(callable_tools(view.tools)),
             images=view.images,
-            play=play,
         )
         self._answered, self._agent = False, asyncio.create_task(self._run(task))
 
     async def _run(self, task: AgentTask) -> None:
+        async def call(name: str, arguments: Any) -> str:
+            return (await self.call_tool(name, arguments)).text
+
         ending: Move | Exception
         try:
-            answer = (await self._policy.run(task)).encode(errors="replace").decode()
+            answer = (await self._policy.run(task, call)).encode(errors="replace").decode()
             ending = Move(reply_action(answer)) if takes_replies(self.view.tools) else GaveUp()
             ending = self._refusal if isinstance(self._refusal, RequestRefused) else ending
         except AgentError as error:

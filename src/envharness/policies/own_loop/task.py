@@ -1,6 +1,6 @@
 """What `solve` is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from envharness.core.tools import ToolSpec
 from envharness.core.types import Image
 
 Call = Callable[[str, Any], str]
+AsyncCall = Callable[[str, Any], Coroutine[Any, Any, str]]
 
 
 class EpisodeOver(Exception):
@@ -15,6 +16,10 @@ class EpisodeOver(Exception):
 
     def __init__(self) -> None:
         super().__init__("The episode is over.")
+
+
+def _not_under_way(name: str, arguments: Any) -> str:
+    raise EpisodeOver
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class AgentTask:
     specs: list[ToolSpec] = field(repr=False)
     images: list[Image] = field(repr=False)
     """Those of the first observation."""
-    play: Call = field(repr=False)
+    play: Call = field(default=_not_under_way, repr=False)
 
     @property
     def tools(self) -> list[AgentTool]:
@@ -73,3 +78,7 @@ class AgentTask:
         `arguments` is a mapping, or JSON text as a model writes it. Raises `EpisodeOver` once the episode has ended.
         """
         return self.play(name, arguments)
+
+
+Runner = Callable[[AgentTask, AsyncCall], Awaitable[str]]
+"""Gives the final answer or raises `AgentError`. Cancelling it stops the agent."""

@@ -8,40 +8,40 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from envharness.core.data import plain_json, shorten
+from envharness.core.data import plain, plain_json, shorten
 from envharness.core.errors import describe
-from envharness.policies.own_loop.task import AgentTask
+from envharness.policies.own_loop.task import AgentTask, AsyncCall, EpisodeOver
 from envharness.policies.protocol import AgentError
 
 Solve = Callable[[AgentTask], Any]
 
 
-async def run_in_thread(solve: Solve, task: AgentTask) -> str:
+async def run_in_thread(solve: Solve, task: AgentTask, call: AsyncCall) -> str:
     """The final answer. Raises `AgentError`. Cancelling it stops the agent, as far as a thread can be stopped."""
-    thread = _AgentThread(solve, task)
+    loop = asyncio.get_running_loop()
+
+    def play(name: str, arguments: Any) -> str:
+        if loop.is_closed():
+            raise EpisodeOver
+        try:
+            arguments = plain(arguments)
+        except ValueError:
+            arguments = str(arguments)  # the agent is told that this is no JSON object
+        return asyncio.run_coroutine_threadsafe(call(str(name), arguments), loop).result()
+
+    thread = _AgentThread(solve, replace(task, play=play))
     thread.start()
     try:
         return await asyncio.wrap_future(thread.answer)
     except asyncio.CancelledError:
         thread.interrupt()
         raise
-
-
-def answer_of(solve: Solve, task: AgentTask, wait: Callable[[Awaitable[Any]], Any] | None = None) -> str:
-    """Calls `solve`, sync or async. An answer that is not text, such as a pydantic model, becomes JSON."""
-    answer = solve(task)
-    if inspect.isawaitable(answer):
-        answer = asyncio.run((wait or _awaited)(answer))
-    return "" if answer is None else answer if isinstance(answer, str) else plain_json(answer)
-
-
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
 
 
 class _AgentThread(threading.Thread):
@@ -55,10 +55,17 @@ class _AgentThread(threading.Thread):
     def run(self) -> None:
         with contextlib.suppress(SystemExit):  # `interrupt` may come at any moment
             try:
-                self.answer.set_result(answer_of(self._solve, self._task, self._cancellably))
+                self.answer.set_result(self._answer())
             except BaseException as error:
                 kill_trees(self._children())
                 self.answer.set_exception(AgentError(shorten(describe(error), 1800) + self._line_of(error)))
+
+    def _answer(self) -> str:
+        """One that is not text, such as a pydantic model, becomes JSON."""
+        answer = self._solve(self._task)
+        if inspect.isawaitable(answer):
+            answer = asyncio.run(self._cancellably(answer))
+        return "" if answer is None else answer if isinstance(answer, str) else plain_json(answer)
 
     async def _cancellably(self, answer: Awaitable[Any]) -> Any:
         self._waiting = asyncio.current_task()
