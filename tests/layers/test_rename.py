@@ -59,6 +59,20 @@ def test_linked_rows_trade_places_as_wholes_and_only_where_the_goal_uses_one():
     assert shown == {True, False} and untouched
 
 
+def test_a_goals_own_word_for_a_linked_row_follows_the_row_and_the_shown_goal_still_wins():
+    rows = [["heat", "microwave"], ["cool", "fridge"], ["clean", "sinkbasin"]]
+    verbs, reworded = {"hot": "heat", "cold": "cool", "clean": "clean"}, set()
+    for seed in (number for number in range(90) if number % 6 in (3, 4)):  # the tasks that say `hot` or `cold`
+        env = Rename(make("household"), linked=rows, asked_as={"heat": "hot", "cool": "cold"}, seed=seed)
+        word = env.reset(seed=seed).observation.data["goal"].split()[2]
+        gold = build_stack(dump_stack(env)).gold_solution()
+        seen = {text: env.step(Action("do", {"text": text})).observation.text for text in gold}
+        (treating,) = (text for text in gold if " with " in text)
+        assert treating.startswith(verbs[word]) and f"({word})" in seen[treating] and env.evaluate().success
+        reworded.add((seed % 6, word))
+    assert len(reworded) == 6
+
+
 def test_tools_arguments_and_their_choices_are_renamed_and_the_old_names_are_refused():
     class Walk(Tool):
         name, description = "walk", "Use walk with a way."
@@ -96,6 +110,8 @@ def test_rules_under_it_meet_the_true_names():
         {"names": {"a|b": "c"}},
         {"shuffle": [["a", "b"]], "linked": [["b"], ["c"]]},
         {"linked": [["a", "b"], ["c"]]},
+        {"linked": [["a"], ["b"]], "asked_as": {"c": "d"}},
+        {"linked": [["a"], ["b"]], "asked_as": {"a": "b"}},
     ],
 )
 def test_names_that_could_not_be_swapped_back_are_refused(settings):

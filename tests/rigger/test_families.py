@@ -241,6 +241,7 @@ def test_search_renames_places_but_not_those_that_a_verb_needs(trained):
     words, rename = family.ready_layers["rename"]["shuffle"][0], family.ready_layers["rename"]
     assert family.paced and list(family.ready_layers) == ["fewer_places", "misplace", "rename"]
     assert rename["linked"] == [["clean", "sinkbasin"], ["cool", "fridge"], ["heat", "microwave"]]
+    assert rename["asked_as"] == {"cool": "cold", "heat": "hot"}
     assert {"shelf", "drawer"} <= set(words) and not {"fridge", "microwave", "sinkbasin", "go", "look"} & set(words)
 
 

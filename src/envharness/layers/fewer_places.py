@@ -55,6 +55,6 @@ class FewerPlaces(ReadyLayer[FewerPlacesSettings, _Notes]):
     def respond(self, action: Action) -> EnvResponse:
         for place in self._closed_in(action_text(action, self.inner.tools())):
             reason = f"The {place} is closed off. The task can be done without it."
-            seen = self.show(self.inner.observe().with_text(reason))
+            seen = self.show(self.inner.observe().with_text(f"[blocked] {reason}"))
             return EnvResponse(observation=seen, info={"blocked": True, "reason": reason})
         return self.inner.step(action)

@@ -27,6 +27,11 @@ class RenameSettings(LayerSettings):
     linked: list[Annotated[list[_Word], Field(min_length=1, max_length=100)]] = Field(
         default=[], max_length=100, description="rows that trade places as wholes, if the goal holds one's first word"
     )
+    asked_as: dict[_Word, _Word] = Field(
+        default={},
+        max_length=100,
+        description="from a linked row's first word to a goal's word for it, as hot for heat",
+    )
     seed: int = 0
 
     @field_validator("names")
@@ -38,9 +43,11 @@ class RenameSettings(LayerSettings):
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
-        lists = [*self.shuffle, *self.linked]
+        lists = [*self.shuffle, *self.linked, list(self.asked_as.values())]
         if len({word for words in lists for word in words}) < sum(map(len, lists)):
-            raise ValueError("a word can stand only once in the lists of `shuffle` and `linked`")
+            raise ValueError("a word can stand only once in the lists of `shuffle`, `linked` and `asked_as`")
+        if self.asked_as.keys() - {row[0] for row in self.linked}:
+            raise ValueError("each key of `asked_as` must be the first word of a row of `linked`")
         if len(set(map(len, self.linked))) > 1:
             raise ValueError("the rows of `linked` must have the same length")
         return self
@@ -57,6 +64,12 @@ class RenameSettings(LayerSettings):
             shuffled |= zip(row, other, strict=True)
         whole = {old: shuffled.get(names.get(old, old), names.get(old, old)) for old in {**names, **shuffled}}
         return {old: new for old, new in whole.items() if old != new}
+
+    def rewording(self) -> dict[str, str]:
+        """For each word of `asked_as`, the one for the row that is shown in its row's place."""
+        names = self.permutation(linked=True)
+        shown = {word: names.get(first, first) for first, word in self.asked_as.items()}
+        return {word: self.asked_as.get(first, first) for word, first in shown.items()}
 
 
 @functools.lru_cache(maxsize=64)
@@ -104,7 +117,7 @@ def _swapped_action(action: Action, swap: _Swap) -> Action:
 
 class _Notes(Notes):
     linked: bool = False
-    """The goal names a linked row. One that says `hot` for `heat` would ask for something else than wins."""
+    """The goal names a linked row. One that uses an unknown word for it would ask for something else than wins."""
 
 
 @register_harness("rename")
@@ -117,12 +130,14 @@ class Rename(ReadyLayer[RenameSettings, _Notes]):
     @functools.cached_property
     def _swaps(self) -> tuple[_Swap, _Swap]:
         pairs = tuple(self.chosen.permutation(linked=self.notes.linked).items())
-        return _swap(pairs), _swap(tuple((new, old) for old, new in pairs))
+        reworded = tuple(self.chosen.rewording().items()) if self.notes.linked else ()  # shown, but never sent back
+        return _swap(pairs + reworded), _swap(tuple((new, old) for old, new in pairs))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
         start = self.inner.reset(seed=seed, options=options)
         words = re.findall(r"\w+", goal_of(start.observation))
-        self.notes, self.interventions = _Notes(seed=seed, linked=any(row[0] in words for row in self.chosen.linked)), 0
+        asking = {*(row[0] for row in self.chosen.linked), *self.chosen.asked_as.values()}
+        self.notes, self.interventions = _Notes(seed=seed, linked=not asking.isdisjoint(words)), 0
         vars(self).pop("_swaps", None)
         return EnvResetResponse(observation=self.shown_at_start(start.observation), info=start.info)
 

@@ -110,7 +110,7 @@ async def find_weaknesses(survey: Survey) -> list[Weakness]:
 async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     """The first of its ideas for this weakness that has not been tried."""
     tasks = await _observed(survey)
-    goals = [episode.goal for task in tasks for episode in task.episodes]
+    goals = [task.episodes[0].goal for task in tasks]
     words = Vocabulary(goals, [task.solution for task in tasks], [task.at_start for task in tasks])
     lists, small, linked = words.interchangeable(), words.small_words(), words.verbs_with_their_objects()
     kept, fetches = sorted(words.needed_by_verbs()), any(task.fetched for task in tasks)
@@ -121,7 +121,7 @@ async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
         """Short episodes tell which step mattered, and a cap keeps them from being won by trying everything."""
         layers: dict[str, Any] = {"fewer_places": {"spare": spare, "keep": kept}, "misplace": {}}
         if names or small or linked:
-            layers["rename"] = {"shuffle": [*names, *small], "linked": linked}
+            layers["rename"] = {"shuffle": [*names, *small], "linked": linked, "asked_as": words.asked_as()}
         return [{"ready_layers": layers, "paced": True, "change": change, **more}] if fetches else []
 
     elsewhere = {"ready_layers": {"misplace": {}}, "change": "What the task needs is moved to a random place."}

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _WORD = re.compile(r"[^\W\d]+")
 _MOST_LISTS = 90
@@ -21,7 +21,11 @@ def _worded(lists: Iterable[list[str]]) -> list[list[str]]:
 class Vocabulary:
     """Of each task's goal, its gold solution, and the actions on offer at its start."""
 
-    def __init__(self, goals: Iterable[str], solutions: Iterable[list[str]], starts: Iterable[list[str]]) -> None:
+    def __init__(self, goals: Sequence[str], solutions: Sequence[list[str]], starts: Iterable[list[str]]) -> None:
+        self._tasks = [
+            (set(words_in(goal)), {word for action in solution for word in words_in(action)})
+            for goal, solution in zip(goals, solutions, strict=True)
+        ]
         self._asked = {word for goal in goals for word in words_in(goal)}
         self._solved, self._offered = _worded(solutions), _worded(starts)
         endings: dict[str, set[str]] = defaultdict(set)
@@ -60,3 +64,15 @@ class Vocabulary:
         most = max(rows.values(), key=len, default={})
         apart = len({*most, *most.values()}) == 2 * len(most) > 2
         return sorted([verb, last] for last, verb in most.items())[:_MOST_LISTS] if apart else []
+
+    def asked_as(self) -> dict[str, str]:
+        """For such a verb, the word that stands in every goal which needs it but does not name it, and in no other."""
+        acted = {word for words in self._solved + self._offered for word in words}
+        found = {}
+        for verb, _ in self.verbs_with_their_objects():
+            unnamed = [goal for goal, used in self._tasks if verb in used and verb not in goal]
+            others = {word for goal, used in self._tasks if verb not in used for word in goal}
+            words = set.intersection(*unnamed) - others - acted if unnamed else set()
+            if len(words) == 1 and not any(words.intersection(small) for small in _SMALL_WORDS):
+                found[verb] = words.pop()
+        return found
