@@ -246,6 +246,17 @@ def test_search_renames_places_but_not_those_that_a_verb_needs(trained):
 
 
 @pytest.mark.slow
+def test_search_answers_misused_things_with_starts_after_a_mistake(tmp_path):
+    sections = {"tasks": {"train": 12, "test": 2}, "learner": {"steps": 3000}, "comparison": {**ARMS, "matched": False}}
+    run_study(Study(env="household", policy="linear", limits={"workers": 1}, **sections), tmp_path)
+    (path := tmp_path / "families.yaml").write_text(envharness("export", tmp_path, "families").stdout)
+    family = next(one for one in load_families(path) if one.name == "recovering")
+    assert family.paced and list(family.ready_layers) == ["fewer_places", "false_start", "rename"]
+    starts = [one for one in read_episodes(tmp_path, phase="train") if "false_start" in str(one.layer_settings)]
+    assert any(one.replayed and one.won for one in starts)
+
+
+@pytest.mark.slow
 def test_the_curve_is_over_the_budget_and_ends_at_the_main_result(trained):
     comparison = trained[2]
     half, whole = comparison.curve

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from envharness.core.data import derive_seed
+from envharness.core.env import offered_actions
 from envharness.core.errors import SetupError
 from envharness.core.tools import action_text
 from envharness.core.types import Action, EnvResetResponse
@@ -46,6 +47,9 @@ class GeneratedSetup(ReadyLayer[Chosen, Notes]):
                         break
                 return start_after(self.inner, first, done, narrate=self.chosen.narrate)
         return self.inner.reset(seed=seed, options=options)  # no start was found, so the task stays as it is
+
+    def offered(self) -> list[str]:
+        return offered_actions(self.inner) or []
 
     def solution(self) -> list[str]:
         tools = self.inner.tools()

@@ -15,6 +15,7 @@ _ALIKE = {
     "setup_program": "setup",
     "head_start": "setup",
     "misplace": "setup",
+    "false_start": "setup",
 }
 _LEVEL = re.compile(r"\ALEVEL = \d\n")
 

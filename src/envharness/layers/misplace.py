@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator
 
 from pydantic import Field
 
-from envharness.core.env import offered_actions
 from envharness.core.errors import SetupError
 from envharness.core.registry import register_harness
 from envharness.layers._generated_setup import GeneratedSetup, SetupSettings
@@ -26,7 +25,7 @@ class Misplace(GeneratedSetup[MisplaceSettings]):
     settings_type, reads_gold = MisplaceSettings, True
 
     def choose(self, chance: random.Random) -> Iterator[str]:
-        ways, solution = ways_to_places(self._offered()), self.solution()
+        ways, solution = ways_to_places(self.offered()), self.solution()
         moved = [found for found in finds(solution, list(ways.values())) if chance.random() < self.chosen.share]
         # A thing that lies where the solution ends would leave little of the task to do.
         last = {kind_of(name) for action in solution[-1:] for name in names_in(action)}
@@ -34,33 +33,30 @@ class Misplace(GeneratedSetup[MisplaceSettings]):
         for taking, thing, place in moved:
             before = yield from self._reach(ways[place], taking, place)
             leaving = chance.choice(
-                [one for one in self._offered() if one not in before and names_in(one) == [thing, place]] or [""]
+                [one for one in self.offered() if one not in before and names_in(one) == [thing, place]] or [""]
             )
             yield from self._tidy(place, before)
             other = chance.choice(others)
             before = yield from self._reach(ways[other], leaving.replace(place, other), other)
-            if taking.replace(place, other) not in self._offered():
+            if taking.replace(place, other) not in self.offered():
                 raise SetupError(f"'{leaving}' did something else than leave {thing}.")
             yield from self._tidy(other, before)
-        if away := [action for action in self._offered() if moved and action in ways.values()]:
+        if away := [action for action in self.offered() if moved and action in ways.values()]:
             yield chance.choice(away)
-
-    def _offered(self) -> list[str]:
-        return offered_actions(self.inner) or []
 
     def _reach(self, way: str, wanted: str, place: str) -> Generator[str, None, list[str]]:
         """Goes there, acts on the place until `wanted` is possible, and does that. Gives what was on offer at first."""
-        if way in self._offered():
+        if way in self.offered():
             yield way
-        on_arriving = self._offered()
+        on_arriving = self.offered()
         for action in reversed([one for one in on_arriving if names_in(one) == [place] and one != way]):
-            if wanted not in self._offered() and action in self._offered():
+            if wanted not in self.offered() and action in self.offered():
                 yield action
-        if wanted not in self._offered():
+        if wanted not in self.offered():
             raise SetupError(f"Nothing at {place} makes '{wanted}' possible.")
         yield wanted
         return on_arriving
 
     def _tidy(self, place: str, on_arriving: list[str]) -> Iterator[str]:
         """Undoes what was done to the place itself, such as opening it."""
-        yield from [one for one in self._offered() if names_in(one) == [place] and one not in on_arriving][:1]
+        yield from [one for one in self.offered() if names_in(one) == [place] and one not in on_arriving][:1]

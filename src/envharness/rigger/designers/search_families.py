@@ -55,6 +55,14 @@ def _fails_late(task: _Observed) -> bool:
     return len(task.solution) > 1 and any(not episode.won and task.found(episode) for episode in task.episodes)
 
 
+def _misuses(task: _Observed) -> bool:
+    right = [words_in(action) for action in task.solution]
+    fetching = {words_in(action)[0] for action, _, _ in finds(task.solution, task.at_start)}
+    done = (words_in(step.text) for episode in task.episodes if not episode.won for step in episode.steps)
+    fetched = set(task.fetched)
+    return any(fetched.intersection(words) and words[0] not in fetching and words not in right for words in done)
+
+
 def _repeats_refusals(task: _Observed) -> bool:
     return any(times > 2 * len(task.episodes) for times in Counts.of(task.episodes).invalid.values())
 
@@ -63,6 +71,7 @@ _SIGNS: dict[str, tuple[Callable[[_Observed], bool], str]] = {
     "by-heart": (_by_heart, "Wins without looking, so it may know these tasks by their names and not by what it sees."),
     "searching": (_never_finds, "Loses without ever finding the thing that the task needs."),
     "finishing": (_fails_late, "Makes a start, and then loses in the steps that follow."),
+    "recovering": (_misuses, "Does the wrong thing with what it has fetched, and does not put that right."),
     "refusals": (_repeats_refusals, "Sends an action again and again although it is refused."),
     "stopping": (lambda task: Counts.of(task.episodes).stops_early, "Ends the episode with the task not done."),
 }
@@ -117,14 +126,15 @@ async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     renamed = {"rename": {"shuffle": lists}} if lists else {}
     types = sorted({task.result.task.type for task in tasks if task.result.task.id in weakness.tasks})
 
-    def drill(change: str, spare: int, names: list[list[str]], **more: Any) -> list[dict[str, Any]]:
+    def drill(change: str, spare: int, names: list[list[str]], start: dict[str, Any], **more: Any) -> list[Any]:
         """Short episodes tell which step mattered, and a cap keeps them from being won by trying everything."""
-        layers: dict[str, Any] = {"fewer_places": {"spare": spare, "keep": kept}, "misplace": {}}
+        layers: dict[str, Any] = {"fewer_places": {"spare": spare, "keep": kept}, **start}
         if names or small or linked:
             layers["rename"] = {"shuffle": [*names, *small], "linked": linked, "asked_as": words.asked_as()}
         return [{"ready_layers": layers, "paced": True, "change": change, **more}] if fetches else []
 
-    elsewhere = {"ready_layers": {"misplace": {}}, "change": "What the task needs is moved to a random place."}
+    moved: dict[str, Any] = {"misplace": {}}
+    elsewhere = {"ready_layers": moved, "change": "What the task needs is moved to a random place."}
     mishaps = {
         "ready_layers": {"mishaps": {"fail": {"from": 0.1, "to": 0.5}}},
         "change": "Some actions fail, and say so.",
@@ -133,16 +143,17 @@ async def write_family(survey: Survey, weakness: Weakness) -> Family | None:
     head_start = {"head_start": {"narrate": True, "most": {"from": 1.0, "to": 0.5}}, **renamed}
     by_weakness: dict[str, list[Any]] = {
         "by-heart": [
-            *drill("In a smaller world, things are moved, and places trade names.", 1, lists),
+            *drill("In a smaller world, things are moved, and places trade names.", 1, lists, moved),
             *[{"ready_layers": renamed, "change": "Things of the same kind trade names."}] * bool(renamed),
             elsewhere,
             mishaps,
         ],
-        "searching": [*drill("In a smaller world, what the task needs is moved.", 1, []), elsewhere],
+        "searching": [*drill("In a smaller world, what the task needs is moved.", 1, [], moved), elsewhere],
         "finishing": [
-            *drill("Only the places that the task needs are open.", 0, lists, task_types=types),
+            *drill("Only the places that the task needs are open.", 0, lists, moved, task_types=types),
             {"ready_layers": head_start, "task_types": types, "change": "The first steps are already done."},
         ],
+        "recovering": drill("A mistake has just been made.", 0, lists, {"false_start": {"narrate": True}}),
         "refusals": [mishaps],
         "stopping": [chained] * bool(survey.context.study.designer.chains),
         **{kind: [family] for kind, family in _FOR_TOOL_CALLS.items()},
