@@ -75,4 +75,4 @@ class Vocabulary:
             words = set.intersection(*unnamed) - others - acted if unnamed else set()
             if len(words) == 1 and not any(words.intersection(small) for small in _SMALL_WORDS):
                 found[verb] = words.pop()
-        return found
+        return {verb: word for verb, word in found.items() if list(found.values()).count(word) == 1}
