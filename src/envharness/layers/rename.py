@@ -65,9 +65,8 @@ class RenameSettings(LayerSettings):
         whole = {old: shuffled.get(names.get(old, old), names.get(old, old)) for old in {**names, **shuffled}}
         return {old: new for old, new in whole.items() if old != new}
 
-    def rewording(self) -> dict[str, str]:
-        """For each word of `asked_as`, the one for the row that is shown in its row's place."""
-        names = self.permutation(linked=True)
+    def rewording(self, names: dict[str, str]) -> dict[str, str]:
+        """For each word of `asked_as`, the one for the row that the permutation `names` shows in its row's place."""
         shown = {word: names.get(first, first) for first, word in self.asked_as.items()}
         return {word: self.asked_as.get(first, first) for word, first in shown.items()}
 
@@ -129,9 +128,9 @@ class Rename(ReadyLayer[RenameSettings, _Notes]):
 
     @functools.cached_property
     def _swaps(self) -> tuple[_Swap, _Swap]:
-        pairs = tuple(self.chosen.permutation(linked=self.notes.linked).items())
-        reworded = tuple(self.chosen.rewording().items()) if self.notes.linked else ()  # shown, but never sent back
-        return _swap(pairs + reworded), _swap(tuple((new, old) for old, new in pairs))
+        names = self.chosen.permutation(linked=self.notes.linked)
+        reworded = self.chosen.rewording(names) if self.notes.linked else {}  # shown, but never sent back
+        return _swap(tuple((names | reworded).items())), _swap(tuple((new, old) for old, new in names.items()))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> EnvResetResponse:
         start = self.inner.reset(seed=seed, options=options)

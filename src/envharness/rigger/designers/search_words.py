@@ -21,12 +21,12 @@ def _worded(lists: Iterable[list[str]]) -> list[list[str]]:
 class Vocabulary:
     """Of each task's goal, its gold solution, and the actions on offer at its start."""
 
-    def __init__(self, goals: Sequence[str], solutions: Sequence[list[str]], starts: Iterable[list[str]]) -> None:
+    def __init__(self, goals: Iterable[str], solutions: Sequence[list[str]], starts: Iterable[list[str]]) -> None:
         self._tasks = [
             (set(words_in(goal)), {word for action in solution for word in words_in(action)})
             for goal, solution in zip(goals, solutions, strict=True)
         ]
-        self._asked = {word for goal in goals for word in words_in(goal)}
+        self._asked = {word for goal, _ in self._tasks for word in goal}
         self._solved, self._offered = _worded(solutions), _worded(starts)
         endings: dict[str, set[str]] = defaultdict(set)
         for verb, *_, last in self._solved:
